@@ -23,6 +23,7 @@ include wrappers/Makefile.inc
 include src/base/Makefile.inc
 include src/loader/Makefile.inc
 include src/cuda/Makefile.inc
+include src/pack/Makefile.inc
 include src/node/Makefile.inc
 include src/hooks/Makefile.inc
 include src/mpi/Makefile.inc
@@ -65,4 +66,4 @@ dist-hook:
 	find $(distdir) \( -name __pycache__ -o -name '*~' \) -prune -exec rm -rf {} +
 
 # A tarball is tried by building every test and running those of the loader, the command and the engine.
-AM_DISTCHECK_CONFIGURE_FLAGS = --enable-werror TEST_FOLDERS='chain cli coverage datatype settings'
+AM_DISTCHECK_CONFIGURE_FLAGS = --enable-werror TEST_FOLDERS='base chain cli coverage datatype'

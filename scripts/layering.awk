@@ -1,7 +1,7 @@
 # Reads the files of src/ and prints each line that breaks the rules of its structure. Fails if there is one.
 
 BEGIN {
-    count = split("base loader cuda node hooks mpi cli", folders)
+    count = split("base loader cuda pack node hooks mpi cli", folders)
     for (i = 1; i <= count; i++)
         level[folders[i]] = i
 }

@@ -7,7 +7,7 @@
 
 test_folders = $(filter-out %/sim/,$(wildcard $(srcdir)/test/*/))
 test_sources = $(wildcard $(test_folders:=*.c))
-test_headers = $(wildcard $(srcdir)/test/*/*.h $(srcdir)/src/*/*.h)
+test_headers = $(wildcard $(srcdir)/test/*/*.h $(srcdir)/src/*/*.h $(srcdir)/src/*/*/*.h)
 test_mpi_direct := $(shell grep -lE '^.include [<"]([a-z]+/)?mpi[a-z_]*\.h' $(test_sources) $(test_folders:=*.h) 2>/dev/null)
 test_mpi_headers = $(patsubst $(srcdir)/test/%,%,$(filter %.h,$(test_mpi_direct)))
 test_mpi_sources := $(sort $(filter %.c,$(test_mpi_direct)) \

@@ -57,7 +57,7 @@ function write_entry(i) {
 }
 
 function write_entries(    i) {
-    print "#include \"loader/engine.h\"\n#include \"mpi/call.h\"\n#include \"real.h\""
+    print "#include \"loader/engine.h\"\n#include \"mpi/core/call.h\"\n#include \"real.h\""
     for (i = 1; i <= includes; i++)
         printf "#include \"%s\"\n", include[i]
     print "\nstruct real real;\n"

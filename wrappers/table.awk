@@ -1,6 +1,6 @@
 # Reads the *.calls tables. An entry is an MPI prototype without its return type, and an indented rule:
 #
-#     include mpi/send.h
+#     include mpi/p2p/send.h
 #     MPI_Send(const void *buf, COUNT count, MPI_Datatype type, int dest, int tag, MPI_Comm comm)
 #         -> send_blocking(...)
 #

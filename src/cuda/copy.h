@@ -8,7 +8,7 @@
 #include <stddef.h>
 
 #include "base/status.h"
-#include "cuda/gpu.h"
+#include "cuda/cuda_context.h"
 
 enum copy_direction { COPY_DOWNLOAD, COPY_UPLOAD, COPY_ON_DEVICE };
 

@@ -3,7 +3,7 @@
 #define GPUFERRY_CUDA_IPC_H
 
 #include "base/status.h"
-#include "cuda/gpu.h"
+#include "cuda/cuda_context.h"
 
 /* Exports the whole allocation. Refused on drivers that do not count opens: there, a peer's own open could fail. */
 enum status ipc_export(struct gpu *gpu, const struct memory *memory, CUipcMemHandle *handle);

@@ -9,7 +9,6 @@
 #include "base/message.h"
 #include "cuda/capture.h"
 #include "cuda/driver.h"
-#include "cuda/region.h"
 
 #define BLOCK_THREADS 256
 #define BLOCKS_MAX 8192
@@ -112,7 +111,7 @@ uint64_t kernel_address(struct gpu *gpu, const void *address, size_t bytes)
     struct memory memory;
     struct gpu *owner = NULL;
     pointer_describe(address, &memory);
-    if (memory.kind == MEMORY_PAGEABLE || !region_holds(&memory, (uintptr_t)address, bytes))
+    if (memory.kind == MEMORY_PAGEABLE || !memory_holds(&memory, (uintptr_t)address, bytes))
         return 0;
     if (memory_on_device(&memory))
         return gpu_for(&memory, &owner) == STATUS_OK && owner == gpu ? (uintptr_t)address : 0;

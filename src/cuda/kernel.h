@@ -7,7 +7,7 @@
 #include <stdint.h>
 
 #include "base/status.h"
-#include "cuda/gpu.h"
+#include "cuda/cuda_context.h"
 
 /* Known by its address, so it must be static. Kernels of one module share the pointer `ptx`. */
 struct kernel {

@@ -8,7 +8,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 
-#include "cuda/gpu.h"
+#include "cuda/cuda_context.h"
 
 /* The state of one range; starts as all zeros. The caller serialises the calls on one pin. */
 struct pin {

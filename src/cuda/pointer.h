@@ -34,6 +34,11 @@ static inline bool memory_on_device(const struct memory *memory)
     return memory->kind >= MEMORY_DEVICE;
 }
 
+static inline bool memory_holds(const struct memory *memory, uintptr_t address, size_t bytes)
+{
+    return address - memory->base < memory->size && bytes <= memory->size - (address - memory->base);
+}
+
 extern atomic_bool pointer_driver_started;
 bool pointer_look_for_driver(void);
 

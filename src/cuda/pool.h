@@ -6,7 +6,7 @@
 #include <stddef.h>
 
 #include "base/status.h"
-#include "cuda/gpu.h"
+#include "cuda/cuda_context.h"
 
 /* Blocks of at least this size end in a guard page, unless thousands exist at once: mappings are scarce. */
 #define POOL_GUARDED_MIN ((size_t)64 << 10)

@@ -5,7 +5,7 @@
 #include <stdbool.h>
 
 #include "base/status.h"
-#include "cuda/gpu.h"
+#include "cuda/cuda_context.h"
 #include "cuda/kernels/reduce.h"
 
 /* Whether reduce_queue can be used with this gpu. */

@@ -5,7 +5,7 @@
 #include <stddef.h>
 
 #include "base/status.h"
-#include "cuda/gpu.h"
+#include "cuda/cuda_context.h"
 
 /* The most that a process holds, in use or idle. */
 #define SCRATCH_MAX ((size_t)32 << 20)

@@ -1,21 +1,21 @@
 front_sources += \
 	src/hooks/allocation.c src/hooks/allocation.h \
 	src/hooks/chain.c src/hooks/chain.h \
-	src/hooks/claim.c src/hooks/claim.h \
 	src/hooks/context.c src/hooks/context.h \
 	src/hooks/entry.c \
 	src/hooks/event.c src/hooks/event.h \
 	src/hooks/exec.c \
 	src/hooks/exec_repair.c src/hooks/exec_repair.h \
 	src/hooks/explain.c src/hooks/explain.h \
+	src/hooks/export_log.c src/hooks/export_log.h \
 	src/hooks/exports.c src/hooks/exports.h \
-	src/hooks/forgive.c src/hooks/forgive.h \
 	src/hooks/gate.c src/hooks/gate.h \
 	src/hooks/hostmap.c src/hooks/hostmap.h \
-	src/hooks/ledger.c src/hooks/ledger.h \
 	src/hooks/lookup.c src/hooks/lookup.h \
 	src/hooks/memory.c src/hooks/memory.h \
+	src/hooks/pin_fallback.c src/hooks/pin_fallback.h \
 	src/hooks/register.c src/hooks/register.h \
+	src/hooks/registration.c src/hooks/registration.h \
 	src/hooks/repin.c src/hooks/repin.h
 
 submission_inputs = $(srcdir)/src/hooks/submissions.awk $(srcdir)/src/hooks/submissions.list

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "base/table.h"
-#include "hooks/ledger.h"
+#include "hooks/export_log.h"
 
 enum { SWEEP_MIN = 64 };
 

@@ -14,9 +14,9 @@
 #include "hooks/chain.h"
 #include "hooks/context.h"
 #include "hooks/explain.h"
+#include "hooks/export_log.h"
 #include "hooks/exports.h"
 #include "hooks/gate.h"
-#include "hooks/ledger.h"
 
 struct mapping {
     CUdeviceptr address;

@@ -5,7 +5,7 @@
 #include "base/message.h"
 #include "base/once.h"
 #include "base/report.h"
-#include "hooks/forgive.h"
+#include "hooks/pin_fallback.h"
 #include "hooks/repin.h"
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;

@@ -8,8 +8,8 @@
 #ifndef GPUFERRY_HOOKS_REPIN_H
 #define GPUFERRY_HOOKS_REPIN_H
 
-#include "hooks/claim.h"
 #include "hooks/explain.h"
+#include "hooks/registration.h"
 
 /* Pins a claim that the driver has called already registered. On failure `cause` may say why. */
 bool repin_join(struct claim *claim, enum cause *cause);

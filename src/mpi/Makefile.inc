@@ -1,52 +1,52 @@
 mpi_sources += \
-	src/mpi/anchors.c src/mpi/anchors.h \
-	src/mpi/buffer.c src/mpi/buffer.h \
-	src/mpi/bytes.c src/mpi/bytes.h \
-	src/mpi/call.c src/mpi/call.h \
-	src/mpi/collective.c src/mpi/collective.h \
-	src/mpi/collective_plan.c src/mpi/collective_plan.h \
-	src/mpi/comm.c src/mpi/comm.h \
-	src/mpi/error.c src/mpi/error.h \
-	src/mpi/evidence.c src/mpi/evidence.h \
-	src/mpi/file.c src/mpi/file.h \
-	src/mpi/file_stage.c src/mpi/file_stage.h \
-	src/mpi/hold.c src/mpi/hold.h \
-	src/mpi/landing.c src/mpi/landing.h \
-	src/mpi/layout.c src/mpi/layout.h \
-	src/mpi/lifetime.c src/mpi/lifetime.h \
-	src/mpi/link.c src/mpi/link.h \
-	src/mpi/local.h \
-	src/mpi/local_attach.c \
-	src/mpi/local_pack.c \
-	src/mpi/lock.c src/mpi/lock.h \
-	src/mpi/match.c src/mpi/match.h \
-	src/mpi/mirror.c src/mpi/mirror.h \
-	src/mpi/operator.c src/mpi/operator.h \
-	src/mpi/partitioned.c src/mpi/partitioned.h \
-	src/mpi/persistent.c src/mpi/persistent.h \
-	src/mpi/probe.c src/mpi/probe.h \
-	src/mpi/query.c src/mpi/query.h \
-	src/mpi/receive.c src/mpi/receive.h \
-	src/mpi/recipe.c src/mpi/recipe.h \
-	src/mpi/request.c src/mpi/request.h \
-	src/mpi/route.c src/mpi/route.h \
-	src/mpi/route_rule.c src/mpi/route_rule.h \
-	src/mpi/send.c src/mpi/send.h \
-	src/mpi/sendrecv.c src/mpi/sendrecv.h \
-	src/mpi/stage.c src/mpi/stage.h \
-	src/mpi/stage_blocks.c src/mpi/stage_blocks.h \
-	src/mpi/stage_transfer.c \
-	src/mpi/teamwork.c src/mpi/teamwork.h \
-	src/mpi/transfer.h \
-	src/mpi/type.c src/mpi/type.h \
-	src/mpi/typemap.c src/mpi/typemap.h \
-	src/mpi/typemap_array.c src/mpi/typemap_array.h \
-	src/mpi/ucx.c src/mpi/ucx.h \
-	src/mpi/wait.c src/mpi/wait.h \
-	src/mpi/window.c src/mpi/window.h \
-	src/mpi/window_access.c src/mpi/window_access.h \
-	src/mpi/window_copy.c src/mpi/window_copy.h \
-	src/mpi/window_parcel.c src/mpi/window_parcel.h \
-	src/mpi/window_pending.c src/mpi/window_pending.h \
-	src/mpi/window_sync.c src/mpi/window_sync.h \
-	src/mpi/window_table.c src/mpi/window_table.h
+	src/mpi/coll/coll_node.c src/mpi/coll/coll_node.h \
+	src/mpi/coll/collective.c src/mpi/coll/collective.h \
+	src/mpi/coll/plan.c src/mpi/coll/plan.h \
+	src/mpi/core/call.c src/mpi/core/call.h \
+	src/mpi/core/comm.c src/mpi/core/comm.h \
+	src/mpi/core/error.c src/mpi/core/error.h \
+	src/mpi/core/handle_ref.c src/mpi/core/handle_ref.h \
+	src/mpi/core/lifetime.c src/mpi/core/lifetime.h \
+	src/mpi/core/local_peer.c src/mpi/core/local_peer.h \
+	src/mpi/core/lock.c src/mpi/core/lock.h \
+	src/mpi/core/request.c src/mpi/core/request.h \
+	src/mpi/core/wait.c src/mpi/core/wait.h \
+	src/mpi/datatype/buffer.c src/mpi/datatype/buffer.h \
+	src/mpi/datatype/bytes.c src/mpi/datatype/bytes.h \
+	src/mpi/datatype/layout.c src/mpi/datatype/layout.h \
+	src/mpi/datatype/operator.c src/mpi/datatype/operator.h \
+	src/mpi/datatype/probe_offsets.c src/mpi/datatype/probe_offsets.h \
+	src/mpi/datatype/type.c src/mpi/datatype/type.h \
+	src/mpi/datatype/type_contents.c src/mpi/datatype/type_contents.h \
+	src/mpi/datatype/typemap.c src/mpi/datatype/typemap.h \
+	src/mpi/datatype/typemap_array.c src/mpi/datatype/typemap_array.h \
+	src/mpi/io/file.c src/mpi/io/file.h \
+	src/mpi/io/file_stage.c src/mpi/io/file_stage.h \
+	src/mpi/local/attach.c \
+	src/mpi/local/local.h \
+	src/mpi/local/pack.c \
+	src/mpi/local/query.c src/mpi/local/query.h \
+	src/mpi/p2p/match.c src/mpi/p2p/match.h \
+	src/mpi/p2p/partitioned.c src/mpi/p2p/partitioned.h \
+	src/mpi/p2p/persistent.c src/mpi/p2p/persistent.h \
+	src/mpi/p2p/probe.c src/mpi/p2p/probe.h \
+	src/mpi/p2p/receive.c src/mpi/p2p/receive.h \
+	src/mpi/p2p/recv_stage.c src/mpi/p2p/recv_stage.h \
+	src/mpi/p2p/send.c src/mpi/p2p/send.h \
+	src/mpi/p2p/sendrecv.c src/mpi/p2p/sendrecv.h \
+	src/mpi/p2p/transfer.h \
+	src/mpi/rma/rma_separate.c src/mpi/rma/rma_separate.h \
+	src/mpi/rma/rma_stage.c src/mpi/rma/rma_stage.h \
+	src/mpi/rma/window.c src/mpi/rma/window.h \
+	src/mpi/rma/window_access.c src/mpi/rma/window_access.h \
+	src/mpi/rma/window_pending.c src/mpi/rma/window_pending.h \
+	src/mpi/rma/window_sync.c src/mpi/rma/window_sync.h \
+	src/mpi/rma/window_table.c src/mpi/rma/window_table.h \
+	src/mpi/route/evidence.c src/mpi/route/evidence.h \
+	src/mpi/route/route.c src/mpi/route/route.h \
+	src/mpi/route/route_rule.c src/mpi/route/route_rule.h \
+	src/mpi/route/ucx.c src/mpi/route/ucx.h \
+	src/mpi/stage/blocks.c src/mpi/stage/blocks.h \
+	src/mpi/stage/mirror.c src/mpi/stage/mirror.h \
+	src/mpi/stage/stage.c src/mpi/stage/stage.h \
+	src/mpi/stage/stage_transfer.c

@@ -1,15 +1,15 @@
 engine_sources += \
 	src/node/cargo.h \
-	src/node/delivery.c src/node/delivery.h \
 	src/node/grant.c src/node/grant.h \
 	src/node/import.c src/node/import.h \
 	src/node/inbox.c src/node/inbox.h \
 	src/node/job.c src/node/job.h \
 	src/node/node.c src/node/node.h \
-	src/node/parcel.c src/node/parcel.h \
+	src/node/node_coll.c src/node/node_coll.h \
+	src/node/node_recv.c src/node/node_recv.h \
+	src/node/node_send.c src/node/node_send.h \
 	src/node/record.c src/node/record.h \
 	src/node/segment.c src/node/segment.h \
 	src/node/shared.h \
 	src/node/slot.c src/node/slot.h \
-	src/node/spill.c src/node/spill.h \
-	src/node/team.c src/node/team.h
+	src/node/spill.c src/node/spill.h

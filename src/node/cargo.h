@@ -5,7 +5,7 @@
 #include <stddef.h>
 
 #include "base/status.h"
-#include "cuda/gpu.h"
+#include "cuda/cuda_context.h"
 
 struct cargo {
     size_t bytes;
@@ -13,7 +13,7 @@ struct cargo {
     struct gpu *gpu;             /* NULL if it is all on the host */
     const struct memory *memory; /* NULL unless it is all on that one gpu */
 
-    /* They queue their work, in the manner of mpi/buffer.h, and get `owner` first. */
+    /* They queue their work, in the manner of mpi/datatype/buffer.h, and get `owner` first. */
     const struct cargo_moves {
         enum status (*pack)(const void *owner, size_t offset, size_t length, void *packed);
         enum status (*unpack)(const void *owner, size_t offset, size_t length, const void *packed);

@@ -9,7 +9,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#include "cuda/gpu.h"
+#include "cuda/cuda_context.h"
 
 /* True if `receiver` has the allocation mapped, which it then keeps until grant_release. If not, it is offered. */
 bool grant_acquire(int receiver, struct gpu *gpu, const struct memory *memory, uint32_t *grant);

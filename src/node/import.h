@@ -9,7 +9,7 @@
 #include <stdint.h>
 
 #include "base/status.h"
-#include "cuda/gpu.h"
+#include "cuda/cuda_context.h"
 
 /* Maps or refuses what has been offered, and closes what has been revoked. Nearly free when nothing has changed. */
 void import_serve(void);

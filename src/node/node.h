@@ -8,7 +8,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#include "cuda/gpu.h"
+#include "cuda/cuda_context.h"
 
 /* Call before and after the MPI is initialised. A rank that cannot take part logs why and stages instead. */
 void node_join(void);

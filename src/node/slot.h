@@ -6,7 +6,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#include "cuda/gpu.h"
+#include "cuda/cuda_context.h"
 
 /* Finds room in this member's arena. It never waits. */
 bool slot_take(size_t bytes, uint64_t *place);

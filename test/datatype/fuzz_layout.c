@@ -2,7 +2,7 @@
  */
 #include "datatype/fuzz_layout.h"
 #include "datatype/same.h"
-#include "mpi/buffer.h"
+#include "mpi/datatype/buffer.h"
 #include "real.h"
 #include "support/mpi_type_sample.h"
 

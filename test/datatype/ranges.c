@@ -1,7 +1,7 @@
 /* ranges FIRST COUNT: the layout fuzzer's entry on seeded inputs. The last line of a failed run names the seed. */
 #include "datatype/fuzz_layout.h"
 #include "datatype/same.h"
-#include "mpi/buffer.h"
+#include "mpi/datatype/buffer.h"
 #include "support/mpi_random_type.h"
 
 /* A billion times the same 800 bytes, which would not fit in memory if flattened. The range lies far past 4 GiB. */

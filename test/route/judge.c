@@ -1,7 +1,7 @@
 /* Prints the verdict on a mock MPI. Usage: judge MPI [LIBRARY...] */
 #include <dlfcn.h>
 
-#include "mpi/evidence.h"
+#include "mpi/route/evidence.h"
 #include "support/device.h"
 
 static bool has_path(const struct object *object, void *path)

@@ -1,7 +1,7 @@
 /* The choice of a route: each case departs from a transfer that goes direct. */
 #include "base/settings.h"
 #include "cuda/scratch.h"
-#include "mpi/route_rule.h"
+#include "mpi/route/route_rule.h"
 #include "support/expect.h"
 
 static const struct route_case ideal = {

@@ -3,7 +3,7 @@
 #define GPUFERRY_CUDA_KERNELS_PACK_H
 
 #include "cuda/kernels/portable.h"
-#include "cuda/shape_table.h"
+#include "cuda/kernels/shape_table.h"
 
 #define PACK_WORD_MAX 16
 

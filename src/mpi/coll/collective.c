@@ -1,0 +1,143 @@
+#include "mpi/coll/collective.h"
+
+#include <stdlib.h>
+
+#include "mpi/coll/plan.h"
+#include "mpi/core/error.h"
+#include "mpi/core/handle_ref.h"
+#include "mpi/core/request.h"
+#include "mpi/stage/stage.h"
+
+/* A collective with device memory on this rank, for as long as the MPI may use its buffers. */
+struct ferry {
+    struct stage stages[SIDES];
+    bool direct;
+    MPI_Comm comm;
+};
+
+static void close_stages(struct ferry *ferry)
+{
+    stage_close(&ferry->stages[RECV]);
+    stage_close(&ferry->stages[SEND]);
+}
+
+static enum status open_stages(struct ferry *ferry, const struct collective *call, struct plan *plan,
+                               const bool on_device[SIDES])
+{
+    int *ranks = NULL;
+    enum status status = plan_find_peers(call, plan, &ranks);
+    ferry->direct = true;
+    for (int i = 0; status == STATUS_OK && i < SIDES; i++) {
+        if (on_device[i] && (status = stage_open(&plan->sides[i], &plan->roles[i], &ferry->stages[i])) == STATUS_OK)
+            ferry->direct = ferry->direct && stage_goes_direct(&ferry->stages[i], plan->operation);
+    }
+    plan->roles[SEND].peers = plan->roles[RECV].peers = NULL;
+    free(ranks);
+    return status;
+}
+
+/* A Fortran binding frees its array of converted datatypes once the call returns, and Open MPI reads it later. */
+static enum status redirect(struct ferry *ferry, struct plan *plan, struct collective *call)
+{
+    for (int i = 0; i < SIDES; i++) {
+        struct stage *stage = &ferry->stages[i];
+        bool cut_by_extent = call->pattern == PATTERN_ALLGATHER && plan->sides[i].counts.width;
+        /* MPICH's scatter itself sends packed data, which only a packed buffer is sure to take. */
+        if (i == SEND || call->pattern != PATTERN_SCATTER)
+            plan->roles[i].exact |= mirror_needed(stage->blocks.items, stage->blocks.count, cut_by_extent);
+        enum status status = ferry->direct ? STATUS_OK : stage_redirect(stage, &plan->roles[i], &plan->sides[i]);
+        if (status == STATUS_OK && call->form != FORM_BLOCKING && plan->roles[i].blocks > 0 && plan->sides[i].types &&
+            !stage->types)
+            status = stage_keep_types(stage, plan->roles[i].blocks, &plan->sides[i]);
+        if (status != STATUS_OK)
+            return status;
+    }
+    call->send = plan->sides[plan->aliased ? RECV : SEND];
+    call->recv = plan->sides[RECV];
+    struct stage *result = &ferry->stages[RECV];
+    if (plan->result_count >= 0 && result->blocks.count > 0)
+        stage_limit(result, (size_t)plan->result_count * result->blocks.items->element.size);
+    return STATUS_OK;
+}
+
+static int start(void *owner)
+{
+    struct ferry *ferry = owner;
+    return error_raise(ferry->comm,
+                       ferry->direct ? stage_await(ferry->stages, SIDES) : stage_download(ferry->stages, SIDES));
+}
+
+static int complete(void *owner, int rc, MPI_Status *status)
+{
+    struct ferry *ferry = owner;
+    (void)status;
+    return rc != MPI_SUCCESS || ferry->direct ? rc : error_raise(ferry->comm, stage_upload(ferry->stages, SIDES));
+}
+
+static void destroy(void *owner)
+{
+    struct ferry *ferry = owner;
+    close_stages(ferry);
+    hold_release_comm(ferry->comm);
+    free(ferry);
+}
+
+static const struct request_kind collective_kind = {.start = start, .complete = complete, .destroy = destroy};
+
+static int run_blocking(struct ferry *ferry, const struct collective *call)
+{
+    int rc = start(ferry);
+    return rc != MPI_SUCCESS ? rc : complete(ferry, call->invoke(call), NULL);
+}
+
+/* On success the request takes the stages over, and `ferry` is left empty. */
+static int run_with_request(struct ferry *ferry, const struct collective *call)
+{
+    struct request *request = NULL;
+    struct ferry *kept = malloc(sizeof *kept);
+    enum status status = kept ? request_reserve(&request) : status_no_memory("a request");
+    if (status == STATUS_OK && (status = hold_comm(ferry->comm)) != STATUS_OK)
+        request_abandon(request);
+    if (status != STATUS_OK) {
+        free(kept);
+        return error_raise(ferry->comm, status);
+    }
+
+    *kept = *ferry;
+    *ferry = (struct ferry){0};
+    /* A persistent call is started later, but MPICH 4.0 reads some of the input already now. */
+    int rc = start(kept);
+    if (rc == MPI_SUCCESS)
+        rc = call->invoke(call);
+    if (rc == MPI_SUCCESS) {
+        request_adopt(request, &collective_kind, kept, call->form == FORM_PERSISTENT, call->request);
+    } else {
+        request_abandon(request);
+        destroy(kept);
+    }
+    return rc;
+}
+
+static int run_on_device(const struct collective *call, struct plan *plan, const bool on_device[SIDES])
+{
+    struct ferry ferry = {.comm = call->pattern == PATTERN_REDUCE_LOCAL ? MPI_COMM_NULL : call->comm};
+    struct collective staged = *call;
+    enum status status = open_stages(&ferry, call, plan, on_device);
+    if (status == STATUS_OK)
+        status = redirect(&ferry, plan, &staged);
+    int rc = error_raise(ferry.comm, status);
+    if (rc == MPI_SUCCESS)
+        rc = call->form == FORM_BLOCKING ? run_blocking(&ferry, &staged) : run_with_request(&ferry, &staged);
+    close_stages(&ferry);
+    return rc;
+}
+
+int collective_examine(const struct collective *call)
+{
+    struct plan plan;
+    plan_make(call, &plan);
+    bool on_device[SIDES];
+    for (int i = 0; i < SIDES; i++)
+        on_device[i] = side_on_device(&plan.sides[i], plan.roles[i].blocks);
+    return on_device[SEND] || on_device[RECV] ? run_on_device(call, &plan, on_device) : call->invoke(call);
+}

@@ -1,0 +1,186 @@
+#include "mpi/coll/plan.h"
+
+#include <stdlib.h>
+
+struct place {
+    int rank;
+    int size;  /* of the local group */
+    int peers; /* the size of the group that this rank exchanges with */
+    bool root;
+    bool member; /* sends to the root or receives from it; on an intracommunicator, the root does too */
+};
+
+static struct place find_place(const struct collective *call)
+{
+    struct place place = {0};
+    int inter = 0;
+    PMPI_Comm_test_inter(call->comm, &inter);
+    PMPI_Comm_rank(call->comm, &place.rank);
+    PMPI_Comm_size(call->comm, &place.size);
+    place.peers = place.size;
+    if (inter)
+        PMPI_Comm_remote_size(call->comm, &place.peers);
+    place.root = call->root == (inter ? MPI_ROOT : place.rank);
+    place.member = call->root >= 0 && call->root < place.peers;
+    return place;
+}
+
+static struct role role(unsigned flow, int blocks)
+{
+    return (struct role){.flow = flow, .blocks = blocks};
+}
+
+static void set_own_block(struct role *role, int rank, unsigned flow)
+{
+    role->in_place = true;
+    role->own = rank;
+    role->own_flow = flow;
+}
+
+static void plan_move(const struct collective *call, struct role *send, struct role *recv)
+{
+    struct place place = find_place(call);
+    bool in_place = call->send.buffer == MPI_IN_PLACE;
+    switch (call->pattern) {
+    case PATTERN_BCAST:
+        *recv = role(place.root ? FLOW_IN : FLOW_OUT, place.root || place.member);
+        break;
+    case PATTERN_GATHER:
+        *send = role(FLOW_IN, place.member);
+        *recv = role(FLOW_OUT, place.root ? place.peers : 0);
+        if (in_place)
+            set_own_block(recv, place.rank, FLOW_NONE);
+        break;
+    case PATTERN_SCATTER:
+        *send = role(FLOW_IN, place.root ? place.peers : 0);
+        *recv = role(FLOW_OUT, place.member);
+        if (call->recv.buffer == MPI_IN_PLACE)
+            set_own_block(send, place.rank, FLOW_NONE);
+        break;
+    case PATTERN_ALLGATHER:
+        *send = role(FLOW_IN, 1);
+        *recv = role(FLOW_OUT, place.peers);
+        if (in_place)
+            set_own_block(recv, place.rank, FLOW_IN);
+        break;
+    default:
+        *send = role(FLOW_IN, in_place ? 0 : place.peers);
+        *recv = role(in_place ? FLOW_BOTH : FLOW_OUT, place.peers);
+    }
+}
+
+static void plan_neighbors(const struct collective *call, struct role *send, struct role *recv)
+{
+    int topology = MPI_UNDEFINED, sources = 0, destinations = 0, weighted = 0, rank = 0;
+    PMPI_Topo_test(call->comm, &topology);
+    if (topology == MPI_CART) {
+        PMPI_Cartdim_get(call->comm, &sources);
+        destinations = sources *= 2;
+    } else if (topology == MPI_GRAPH) {
+        PMPI_Comm_rank(call->comm, &rank);
+        PMPI_Graph_neighbors_count(call->comm, rank, &sources);
+        destinations = sources;
+    } else if (topology == MPI_DIST_GRAPH) {
+        PMPI_Dist_graph_neighbors_count(call->comm, &sources, &destinations, &weighted);
+    }
+    *send = role(FLOW_IN, call->pattern == PATTERN_NEIGHBOR_ALLGATHER ? destinations > 0 : destinations);
+    *recv = role(FLOW_OUT, sources);
+}
+
+/* The elements that each rank puts into a reduce-scatter; 0 for counts that the MPI will reject. */
+static MPI_Count scattered_total(const struct collective *call, int size)
+{
+    MPI_Count total = 0;
+    if (!call->counts.width)
+        return __builtin_mul_overflow(call->count, size, &total) ? 0 : total;
+    for (int i = 0; call->counts.items && i < size; i++) {
+        MPI_Count count = integers_at(call->counts, i);
+        if (count < 0 || __builtin_add_overflow(total, count, &total))
+            return 0;
+    }
+    return total;
+}
+
+static void plan_reduction(const struct collective *call, struct plan *plan)
+{
+    struct role *send = &plan->roles[SEND], *recv = &plan->roles[RECV];
+    MPI_Count input = call->count, output = call->count;
+    *send = role(FLOW_IN, 1);
+    *recv = role(call->pattern == PATTERN_REDUCE_LOCAL ? FLOW_BOTH : FLOW_OUT, 1);
+    if (call->pattern == PATTERN_REDUCE) {
+        struct place place = find_place(call);
+        send->blocks = place.member;
+        recv->blocks = place.root;
+    } else if (call->pattern == PATTERN_EXSCAN) {
+        recv->flow = find_place(call).rank == 0 ? FLOW_NONE : FLOW_OUT;
+    } else if (call->pattern == PATTERN_REDUCE_SCATTER) {
+        struct place place = find_place(call);
+        input = scattered_total(call, place.size);
+        if (call->counts.width)
+            output = input > 0 ? integers_at(call->counts, place.rank) : 0;
+    }
+
+    plan->aliased = send->blocks && recv->blocks && call->send.buffer == call->recv.buffer;
+    if (plan->aliased || call->send.buffer == MPI_IN_PLACE) {
+        send->blocks = 0;
+        recv->flow |= FLOW_IN;
+        plan->result_count = output < input ? output : -1;
+        output = input;
+    }
+    send->exact = recv->exact = true;
+    plan->sides[SEND] = (struct side){.buffer = call->send.buffer, .count = input, .type = call->type};
+    plan->sides[RECV] = (struct side){.buffer = call->recv.buffer, .count = output, .type = call->type};
+}
+
+static bool is_neighborly(const struct collective *call)
+{
+    return call->pattern == PATTERN_NEIGHBOR_ALLGATHER || call->pattern == PATTERN_NEIGHBOR_ALLTOALL;
+}
+
+void plan_make(const struct collective *call, struct plan *plan)
+{
+    *plan = (struct plan){.sides = {call->send, call->recv}, .result_count = -1, .operation = OPERATION_OTHER};
+    if (call->pattern != PATTERN_REDUCE_LOCAL && (!call->comm || call->comm == MPI_COMM_NULL))
+        return;
+    if (call->pattern >= PATTERN_REDUCE) {
+        plan_reduction(call, plan);
+        plan->operation = OPERATION_REDUCE;
+    } else if (is_neighborly(call)) {
+        plan_neighbors(call, &plan->roles[SEND], &plan->roles[RECV]);
+    } else {
+        plan_move(call, &plan->roles[SEND], &plan->roles[RECV]);
+        /* For an all-to-all in place, the MPI goes through host scratch memory of its own. */
+        if (call->form == FORM_BLOCKING && plan->roles[RECV].flow != FLOW_BOTH)
+            plan->operation = OPERATION_MOVE;
+    }
+}
+
+enum status plan_find_peers(const struct collective *call, struct plan *plan, int **ranks)
+{
+    int topology = MPI_UNDEFINED;
+    *ranks = NULL;
+    if (is_neighborly(call))
+        PMPI_Topo_test(call->comm, &topology);
+    if (topology != MPI_CART && topology != MPI_DIST_GRAPH)
+        return STATUS_OK;
+
+    int in = plan->roles[RECV].blocks, out = in, weighted = 0;
+    if (topology == MPI_DIST_GRAPH)
+        PMPI_Dist_graph_neighbors_count(call->comm, &in, &out, &weighted);
+    int *sources = *ranks = malloc(2 * ((size_t)in + (size_t)out) * sizeof *sources);
+    if (!sources)
+        return status_no_memory("a list of neighbours");
+    int *destinations = sources;
+    if (topology == MPI_CART) {
+        for (int i = 0; i < in; i += 2)
+            PMPI_Cart_shift(call->comm, i / 2, 1, &sources[i], &sources[i + 1]);
+    } else {
+        destinations += in;
+        int *weights = destinations + out;
+        PMPI_Dist_graph_neighbors(call->comm, in, sources, weights, out, destinations, weights + in);
+    }
+    plan->roles[RECV].peers = sources;
+    if (call->pattern == PATTERN_NEIGHBOR_ALLTOALL)
+        plan->roles[SEND].peers = destinations;
+    return STATUS_OK;
+}

@@ -1,0 +1,112 @@
+#include "mpi/core/lifetime.h"
+
+#include <stdatomic.h>
+
+#include "base/message.h"
+#include "cuda/pool.h"
+#include "cuda/scratch.h"
+#include "mpi/core/comm.h"
+#include "mpi/core/lock.h"
+#include "mpi/core/request.h"
+#include "mpi/datatype/buffer.h"
+#include "mpi/route/route.h"
+#include "node/node.h"
+#include "real.h"
+
+static atomic_int users; /* the world, and each session */
+static bool world_started;
+
+static void add_user(void)
+{
+    if (users++ > 0)
+        return;
+    buffer_start();
+    route_start();
+}
+
+static void remove_user(void)
+{
+    request_tend_freed(TEND_ALL);
+    if (--users > 0)
+        return;
+    request_forget_freed();
+    buffer_stop();
+}
+
+static void release_memory(void)
+{
+    scratch_trim();
+    pool_trim();
+}
+
+/* The first attribute set on MPI_COMM_SELF is the last deleted: the application's destructors may still communicate. */
+static int at_finalize(MPI_Comm comm, int keyval, void *value, void *state)
+{
+    (void)comm, (void)keyval, (void)value, (void)state;
+    request_keep_spares(false);
+    remove_user();
+    return MPI_SUCCESS;
+}
+
+void lifetime_before_init(void)
+{
+    if (!world_started)
+        node_join();
+}
+
+int lifetime_after_init(int rc)
+{
+    if (rc != MPI_SUCCESS || world_started)
+        return rc;
+    world_started = true;
+
+    int rank = -1, threads = MPI_THREAD_MULTIPLE, keyval;
+    PMPI_Comm_rank(MPI_COMM_WORLD, &rank);
+    PMPI_Query_thread(&threads);
+    message_set_rank(rank);
+    if (users == 0)
+        lock_needed = threads == MPI_THREAD_MULTIPLE;
+    add_user();
+    request_keep_spares(true);
+    if (PMPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, at_finalize, &keyval, NULL) == MPI_SUCCESS) {
+        PMPI_Comm_set_attr(MPI_COMM_SELF, keyval, NULL);
+        PMPI_Comm_free_keyval(&keyval);
+    }
+    node_start(rank, !route_prefers_direct());
+    comm_start();
+    return rc;
+}
+
+int lifetime_finalize(void)
+{
+    int rc = real.Finalize();
+    if (rc != MPI_SUCCESS)
+        return rc;
+    comm_stop();
+    node_stop();
+    release_memory();
+    return rc;
+}
+
+int lifetime_after_session_init(int rc)
+{
+    if (rc == MPI_SUCCESS) {
+        lock_needed = true;
+        add_user();
+    }
+    return rc;
+}
+
+int lifetime_finalize_session(void *session)
+{
+    remove_user();
+    if (users == 0)
+        release_memory();
+    return real.Session_finalize(session);
+}
+
+int lifetime_barrier(MPI_Comm comm)
+{
+    node_tidy(true);
+    return real.Barrier(comm);
+}

@@ -1,0 +1,368 @@
+#include "mpi/core/request.h"
+
+#include <pthread.h>
+#include <stdlib.h>
+
+#include "mpi/core/call.h"
+#include "mpi/core/error.h"
+#include "mpi/core/lock.h"
+#include "real.h"
+
+enum { SPARES_MAX = 4096, FEW_POLLS = 2 };
+
+/* MPICH aborts past 262,144 requests, and an operation of the shim's takes two. */
+#ifdef OPEN_MPI
+#define OUT_MAX SIZE_MAX
+#else
+#define OUT_MAX ((size_t)128000)
+#endif
+
+struct queue {
+    struct request *first, *last;
+    size_t count;
+};
+
+static struct request *table, *spares;
+static size_t spare_count, spare_limit;
+static atomic_size_t out_count;
+
+/* Freed while active: those that will write to the application's memory, and those that only hold the shim's. */
+static struct queue freed_seen, freed_unseen;
+static atomic_size_t freed_count;
+
+static void set_state(struct request *request, enum request_state state)
+{
+    atomic_store_explicit(&request->state, state, memory_order_release);
+}
+
+static int stand_in_query(void *state, MPI_Status *status)
+{
+    (void)state, (void)status;
+    return MPI_SUCCESS;
+}
+
+static int stand_in_free(void *state)
+{
+    (void)state;
+    return MPI_SUCCESS;
+}
+
+static int stand_in_cancel(void *state, int complete)
+{
+    (void)state, (void)complete;
+    return MPI_SUCCESS;
+}
+
+static void free_stand_in(struct request *request)
+{
+    real.Request_free(&request->handle);
+    free(request);
+}
+
+int request_make_inert(MPI_Request *handle)
+{
+    return PMPI_Grequest_start(stand_in_query, stand_in_free, stand_in_cancel, NULL, handle);
+}
+
+static struct request *create(void)
+{
+    struct request *request = calloc(1, sizeof *request);
+    if (!request || request_make_inert(&request->handle) != MPI_SUCCESS) {
+        free(request);
+        return NULL;
+    }
+    /* Open MPI's Fortran bindings write into an incomplete request as if it were a collective's. */
+    PMPI_Grequest_complete(request->handle);
+    HASH_ADD(hh, table, handle, sizeof request->handle, request);
+    if (TABLE_ADDED(request))
+        return request;
+    free_stand_in(request);
+    return NULL;
+}
+
+/* Only ever changed under the lock, so it needs no atomic addition. */
+static void count_out(int change)
+{
+    atomic_store_explicit(&out_count, atomic_load_explicit(&out_count, memory_order_relaxed) + (size_t)change,
+                          memory_order_relaxed);
+}
+
+enum status request_reserve(struct request **request)
+{
+    *request = NULL;
+    if (atomic_load_explicit(&out_count, memory_order_relaxed) >= OUT_MAX)
+        return status_fail(STATUS_NO_MEMORY,
+                           "Complete some requests sooner. With GPUFERRY_IPC=off, those on host memory do not count.",
+                           "%zu requests are pending, and this MPI has room for no more", OUT_MAX);
+    lock_take();
+    if ((*request = spares)) {
+        spares = spares->next;
+        spare_count--;
+    } else {
+        *request = create();
+    }
+    if (*request)
+        count_out(1);
+    lock_drop();
+    return *request ? STATUS_OK : status_no_memory("a request");
+}
+
+static void trim_spares(void)
+{
+    while (spares && table && spare_count > spare_limit) {
+        struct request *request = spares;
+        spares = request->next;
+        spare_count--;
+        HASH_DEL(table, request);
+        free_stand_in(request);
+    }
+}
+
+void request_abandon(struct request *request)
+{
+    lock_take();
+    set_state(request, REQUEST_SPARE);
+    request->next = spares;
+    spares = request;
+    spare_count++;
+    count_out(-1);
+    trim_spares();
+    lock_drop();
+}
+
+void request_keep_spares(bool keep)
+{
+    lock_take();
+    spare_limit = keep ? SPARES_MAX : 0;
+    trim_spares();
+    lock_drop();
+}
+
+void request_adopt(struct request *request, const struct request_kind *kind, void *owner, bool persistent,
+                   MPI_Request *handle)
+{
+    request->inner = kind->poll ? MPI_REQUEST_NULL : *handle;
+    set_state(request, persistent ? REQUEST_INACTIVE : REQUEST_ACTIVE);
+    request->persistent = persistent;
+    request->kind = kind;
+    request->owner = owner;
+    *handle = request->handle;
+}
+
+bool request_any(void)
+{
+    return atomic_load_explicit(&out_count, memory_order_relaxed) > 0;
+}
+
+struct request *request_lookup(MPI_Request handle)
+{
+    struct request *request;
+    HASH_FIND(hh, table, &handle, sizeof handle, request);
+    return request && request->state != REQUEST_SPARE ? request : NULL;
+}
+
+struct request *request_of(const MPI_Request *handle)
+{
+    if (!handle || !request_any())
+        return NULL;
+    lock_take();
+    struct request *request = request_lookup(*handle);
+    lock_drop();
+    return request;
+}
+
+bool request_find(MPI_Request handle, const struct request_kind *kind, void **owner, MPI_Request *inner)
+{
+    struct request *request = request_of(&handle);
+    if (!request || request->kind != kind)
+        return false;
+    *owner = request->owner;
+    *inner = request->inner;
+    return true;
+}
+
+static bool poll_inner(struct request *request)
+{
+    int done = 0;
+    request->status = (MPI_Status){0}; /* MPICH leaves some fields as it finds them */
+    request->rc = real.Test(&request->inner, &done, &request->status);
+    if (!done && request->rc == MPI_SUCCESS)
+        return false;
+    if (request->kind->complete)
+        request->rc = request->kind->complete(request->owner, request->rc, &request->status);
+    return true;
+}
+
+static bool poll_alone(struct request *request)
+{
+    if (request->state != REQUEST_ACTIVE)
+        return true;
+    const struct request_kind *kind = request->kind;
+    if (!(kind->poll ? kind->poll(request->owner, &request->rc, &request->status) : poll_inner(request)))
+        return false;
+    set_state(request, REQUEST_COMPLETE);
+    return true;
+}
+
+/* Several threads may ask for one request's status at once. */
+bool request_poll(struct request *request)
+{
+    if (!lock_needed)
+        return poll_alone(request);
+    if (atomic_exchange(&request->polled, true))
+        return false;
+    bool done = poll_alone(request);
+    request->polled = false;
+    return done;
+}
+
+bool request_advance(struct request *request)
+{
+    return request->state == REQUEST_ACTIVE && request->kind->advance ? request->kind->advance(request->owner)
+                                                                      : request_poll(request);
+}
+
+static void destroy(struct request *request)
+{
+    if (request->persistent && request->inner != MPI_REQUEST_NULL)
+        real.Request_free(&request->inner);
+    if (request->kind->destroy)
+        request->kind->destroy(request->owner);
+    request_abandon(request);
+}
+
+void request_retire(struct request *request, MPI_Request *handle)
+{
+    if (request->persistent) {
+        set_state(request, REQUEST_INACTIVE);
+        *handle = request->handle;
+    } else {
+        destroy(request);
+        *handle = MPI_REQUEST_NULL;
+    }
+}
+
+void request_report(const MPI_Status *status, MPI_Status *to)
+{
+    if (to == MPI_STATUS_IGNORE || !to)
+        return;
+    int error = to->MPI_ERROR;
+    *to = *status;
+    to->MPI_ERROR = error;
+}
+
+int request_start(MPI_Request *handle)
+{
+    struct request *request = request_of(handle);
+    if (!request)
+        return real.Start(handle);
+    if (request->state != REQUEST_INACTIVE)
+        return error_raise_class(MPI_COMM_WORLD, MPI_ERR_REQUEST);
+
+    int rc = request->kind->start ? request->kind->start(request->owner) : MPI_SUCCESS;
+    if (rc == MPI_SUCCESS && !request->kind->poll)
+        rc = real.Start(&request->inner);
+    if (rc == MPI_SUCCESS)
+        set_state(request, REQUEST_ACTIVE);
+    return rc;
+}
+
+int request_start_all(int count, MPI_Request *handles)
+{
+    if (!request_any() || count <= 0 || !handles)
+        return real.Startall(count, handles);
+    int rc = MPI_SUCCESS;
+    for (int i = 0; i < count && rc == MPI_SUCCESS; i++)
+        rc = request_start(&handles[i]);
+    return rc;
+}
+
+int request_cancel(MPI_Request *handle)
+{
+    struct request *request = request_of(handle);
+    if (!request)
+        return real.Cancel(handle);
+    if (request->state != REQUEST_ACTIVE)
+        return MPI_SUCCESS;
+    return request->kind->cancel ? request->kind->cancel(request->owner) : real.Cancel(&request->inner);
+}
+
+static void enqueue(struct queue *queue, struct request *request)
+{
+    lock_take();
+    request->next = NULL;
+    *(queue->count++ ? &queue->last->next : &queue->first) = request;
+    queue->last = request;
+    lock_drop();
+}
+
+static struct request *dequeue(struct queue *queue)
+{
+    lock_take();
+    struct request *request = queue->count ? queue->first : NULL;
+    if (request) {
+        queue->first = request->next;
+        queue->count--;
+    }
+    lock_drop();
+    return request;
+}
+
+int request_free(MPI_Request *handle)
+{
+    struct request *request = request_of(handle);
+    if (!request)
+        return real.Request_free(handle);
+
+    *handle = MPI_REQUEST_NULL;
+    if (request_poll(request)) {
+        destroy(request);
+        return MPI_SUCCESS;
+    }
+    bool seen = !request->kind->detach || request->kind->detach(request->owner);
+    enqueue(seen ? &freed_seen : &freed_unseen, request);
+    freed_count++;
+    call_chores++;
+    return MPI_SUCCESS;
+}
+
+/* Goes round the queue until it has met `patience` requests that are still active. */
+static void tend(struct queue *queue, size_t patience)
+{
+    lock_take();
+    size_t left = queue->count;
+    lock_drop();
+    for (struct request *request; left > 0 && patience > 0 && (request = dequeue(queue)); left--) {
+        if (request_poll(request)) {
+            destroy(request);
+            freed_count--;
+            call_chores--;
+        } else {
+            enqueue(queue, request);
+            patience--;
+        }
+    }
+}
+
+void request_forget_freed(void)
+{
+    while (dequeue(&freed_seen) || dequeue(&freed_unseen)) {
+        freed_count--;
+        call_chores--;
+    }
+}
+
+bool request_any_freed(void)
+{
+    return freed_count > 0;
+}
+
+void request_tend_freed(enum request_tending how)
+{
+    /* One thread at a time, so that none returns while another is still delivering what it expects to see. */
+    static pthread_mutex_t tending = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
+    pthread_mutex_lock(&tending);
+    tend(&freed_seen, how >= TEND_SEEN ? SIZE_MAX : FEW_POLLS);
+    tend(&freed_unseen, how == TEND_ALL ? SIZE_MAX : FEW_POLLS);
+    pthread_mutex_unlock(&tending);
+}

@@ -1,0 +1,322 @@
+/*
+ * Each call takes the stand-ins out of its array, leaving null requests in their places, and hands the array to the MPI
+ * for the others. The MPI thereby checks the arguments and writes the empty statuses. This is done in a copy of the
+ * array if that is read-only, or if another thread may read a handle from it in order to cancel the request.
+ */
+#include "mpi/core/wait.h"
+
+#include <stdlib.h>
+
+#include "cuda/driver.h"
+#include "mpi/core/error.h"
+#include "mpi/core/lock.h"
+#include "mpi/core/request.h"
+#include "mpi/p2p/receive.h"
+#include "real.h"
+
+/* MPICH's file accesses, for one, are generalized requests that get on only while a call is given them. */
+#ifdef OPEN_MPI
+enum { MOVES_ONLY_WHEN_TESTED = 0 };
+#else
+enum { MOVES_ONLY_WHEN_TESTED = 1 };
+#endif
+
+enum { TURNS_BETWEEN_ROUNDS = 256 };
+
+struct batch {
+    enum wait_mode mode;
+    int count;
+    MPI_Request *handles;
+    MPI_Request *original; /* the application's array, if `handles` is a copy */
+    struct request *first; /* the stand-ins, in order */
+    bool active;           /* some stand-in is not inactive */
+    bool others;           /* some handle is neither null nor a stand-in */
+};
+
+void wait_idle(void)
+{
+    driver_visit++; /* another thread may have reset a device meanwhile */
+    receive_help();
+    lock_give_way();
+}
+
+static int position(const struct request *request)
+{
+    return request->index - 1;
+}
+
+static enum status batch_open(struct batch *batch, enum wait_mode mode, int count, MPI_Request *handles)
+{
+    *batch = (struct batch){mode, count, handles, NULL, NULL, false, false};
+    if (!request_any() || count <= 0 || !handles)
+        return STATUS_OK;
+    if (mode == WAIT_PEEK || lock_needed) {
+        if (!(batch->handles = malloc((size_t)count * sizeof *handles)))
+            return status_no_memory("a list of requests");
+        memcpy(batch->handles, handles, (size_t)count * sizeof *handles);
+        batch->original = handles;
+    }
+
+    struct request **end = &batch->first;
+    lock_take();
+    for (int i = 0; i < count; i++) {
+        if (handles[i] == MPI_REQUEST_NULL)
+            continue;
+        struct request *request = request_lookup(handles[i]);
+        batch->others |= !request;
+        if (request)
+            batch->handles[i] = MPI_REQUEST_NULL;
+        if (!request || request->index)
+            continue;
+        request->index = i + 1;
+        batch->active |= request->state != REQUEST_INACTIVE;
+        *end = request;
+        end = &request->next;
+    }
+    *end = NULL;
+    lock_drop();
+    return STATUS_OK;
+}
+
+/* Puts the stand-ins back, and retires up to `retire` completed ones, first to last. */
+static int batch_close(struct batch *batch, int retire, int rc)
+{
+    for (struct request *request = batch->first, *next; request; request = next) {
+        MPI_Request *handle = &batch->handles[position(request)];
+        next = request->next;
+        request->index = 0;
+        *handle = request->handle;
+        if (request->state == REQUEST_COMPLETE && batch->mode != WAIT_PEEK && retire-- > 0)
+            request_retire(request, handle);
+    }
+    for (int i = 0; batch->original && batch->mode != WAIT_PEEK && i < batch->count; i++)
+        if (batch->original[i] != batch->handles[i])
+            batch->original[i] = batch->handles[i];
+    if (batch->original)
+        free(batch->handles);
+    return rc;
+}
+
+static int real_one(enum wait_mode mode, MPI_Request *handle, int *flag, MPI_Status *status)
+{
+    if (mode == WAIT_BLOCK)
+        return real.Wait(handle, status);
+    return mode == WAIT_TEST ? real.Test(handle, flag, status) : real.Request_get_status(*handle, flag, status);
+}
+
+int wait_is_complete(MPI_Request handle)
+{
+    struct request *request = request_of(&handle);
+    return request ? request_poll(request) : real.MPIX_Request_is_complete(handle);
+}
+
+int wait_one(enum wait_mode mode, MPI_Request *handle, int *flag, MPI_Status *status)
+{
+    struct request *request = request_of(handle);
+    if (!request)
+        return real_one(mode, handle, flag, status);
+    if (request->state == REQUEST_INACTIVE || (mode != WAIT_BLOCK && !flag))
+        return real_one(mode, &(MPI_Request){MPI_REQUEST_NULL}, flag, status);
+
+    while (!request_poll(request)) {
+        wait_idle();
+        if (mode != WAIT_BLOCK) {
+            *flag = 0;
+            return MPI_SUCCESS;
+        }
+    }
+    int rc = request->rc;
+    request_report(&request->status, status);
+    if (mode != WAIT_BLOCK)
+        *flag = 1;
+    if (mode != WAIT_PEEK)
+        request_retire(request, handle);
+    return rc;
+}
+
+/* Merges a stand-in's result into the `filled` statuses of a call that has so far given `rc`. */
+static int add_result(const struct request *request, int rc, MPI_Status *statuses, int at, int filled)
+{
+    bool first_error = request->rc != MPI_SUCCESS && rc == MPI_SUCCESS;
+    if (statuses != MPI_STATUSES_IGNORE) {
+        for (int i = 0; first_error && i < filled; i++)
+            statuses[i].MPI_ERROR = MPI_SUCCESS;
+        statuses[at] = request->status;
+        statuses[at].MPI_ERROR = request->rc;
+    }
+    return first_error ? MPI_ERR_IN_STATUS : rc;
+}
+
+static int real_all(const struct batch *batch, int *flag, MPI_Status *statuses)
+{
+    if (batch->mode == WAIT_BLOCK)
+        return real.Waitall(batch->count, batch->handles, statuses);
+    return batch->mode == WAIT_TEST ? real.Testall(batch->count, batch->handles, flag, statuses)
+                                    : real.Request_get_status_all(batch->count, batch->handles, flag, statuses);
+}
+
+/* An incomplete request takes the place of each active stand-in, so that none is retired unless one has failed. */
+static int test_others(const struct batch *batch, MPI_Status *statuses)
+{
+    MPI_Request obstacle;
+    if (!MOVES_ONLY_WHEN_TESTED || !batch->others || batch->mode == WAIT_PEEK ||
+        request_make_inert(&obstacle) != MPI_SUCCESS)
+        return MPI_SUCCESS;
+    for (struct request *request = batch->first; request; request = request->next)
+        if (request->state == REQUEST_ACTIVE)
+            batch->handles[position(request)] = obstacle;
+    int done, rc = real.Testall(batch->count, batch->handles, &done, statuses);
+    for (struct request *request = batch->first; request; request = request->next)
+        batch->handles[position(request)] = MPI_REQUEST_NULL;
+    PMPI_Grequest_complete(obstacle);
+    real.Request_free(&obstacle);
+    return rc;
+}
+
+static int poll_all(const struct batch *batch, MPI_Status *statuses, bool *all)
+{
+    *all = true;
+    for (struct request *request = batch->first; request; request = request->next)
+        *all &= request_poll(request);
+    if (*all)
+        return MPI_SUCCESS;
+    wait_idle();
+    return test_others(batch, statuses);
+}
+
+/* One stand-in is awaited at a time, which is quickest. Now and then all get a turn: a peer may be waiting for any. */
+static int complete_all(const struct batch *batch, MPI_Status *statuses, bool *all)
+{
+    int rc = MPI_SUCCESS;
+    for (struct request *request = batch->first; request && rc == MPI_SUCCESS; request = request->next) {
+        for (size_t turn = 1; !request_advance(request) && batch->mode == WAIT_BLOCK && rc == MPI_SUCCESS; turn++) {
+            wait_idle();
+            if (turn % (TURNS_BETWEEN_ROUNDS + (size_t)batch->count) == 0)
+                rc = poll_all(batch, statuses, all);
+        }
+    }
+    while (rc == MPI_SUCCESS && (rc = poll_all(batch, statuses, all)) == MPI_SUCCESS && !*all)
+        if (batch->mode != WAIT_BLOCK)
+            break;
+    return rc;
+}
+
+int wait_all(enum wait_mode mode, int count, MPI_Request *handles, int *flag, MPI_Status *statuses)
+{
+    if (mode == WAIT_BLOCK && !request_any())
+        return real.Waitall(count, handles, statuses);
+    struct batch batch;
+    enum status opened = batch_open(&batch, mode, count, handles);
+    if (opened != STATUS_OK)
+        return error_raise(MPI_COMM_WORLD, opened);
+    if (!batch.active || (mode != WAIT_BLOCK && !flag))
+        return batch_close(&batch, 0, real_all(&batch, flag, statuses));
+
+    bool all = false;
+    int rc = complete_all(&batch, statuses, &all);
+    if (all && (batch.others || mode != WAIT_BLOCK || statuses != MPI_STATUSES_IGNORE))
+        rc = real_all(&batch, flag, statuses);
+    else if (mode != WAIT_BLOCK)
+        *flag = 0;
+    if (rc == MPI_SUCCESS ? mode != WAIT_BLOCK && !*flag : !error_is(rc, MPI_ERR_IN_STATUS))
+        return batch_close(&batch, 0, rc);
+    for (struct request *request = batch.first; request; request = request->next)
+        if (request->state == REQUEST_COMPLETE)
+            rc = add_result(request, rc, statuses, position(request), count);
+    return batch_close(&batch, count, rc);
+}
+
+static int real_any(const struct batch *batch, int *index, int *flag, MPI_Status *status)
+{
+    enum wait_mode mode = batch->mode;
+    if (mode == WAIT_BLOCK)
+        return real.Waitany(batch->count, batch->handles, index, status);
+    return mode == WAIT_TEST ? real.Testany(batch->count, batch->handles, index, flag, status)
+                             : real.Request_get_status_any(batch->count, batch->handles, index, flag, status);
+}
+
+/* Asks the MPI about the requests that are not stand-ins. */
+static int any_other(enum wait_mode mode, int count, MPI_Request *handles, int *index, int *flag, MPI_Status *status)
+{
+    struct batch batch;
+    enum status opened = batch_open(&batch, mode, count, handles);
+    return opened == STATUS_OK ? batch_close(&batch, 0, real_any(&batch, index, flag, status))
+                               : error_raise(MPI_COMM_WORLD, opened);
+}
+
+/* It looks no further than the first completed stand-in, since it is called once for each request of a long array. */
+int wait_any(enum wait_mode mode, int count, MPI_Request *handles, int *index, int *flag, MPI_Status *status)
+{
+    if (!request_any() || !handles || !index || (mode != WAIT_BLOCK && !flag))
+        return any_other(mode, count, handles, index, flag, status);
+
+    int found;
+    flag = mode == WAIT_BLOCK ? &found : flag;
+    do {
+        bool active = false, others = false;
+        for (int i = 0; i < count; i++) {
+            if (handles[i] == MPI_REQUEST_NULL)
+                continue;
+            struct request *request = request_of(&handles[i]);
+            others |= !request;
+            if (!request || request->state == REQUEST_INACTIVE)
+                continue;
+            active = true;
+            if (request_poll(request)) {
+                *index = i;
+                return wait_one(mode, &handles[i], flag, status);
+            }
+        }
+        if (!active)
+            return any_other(mode, count, handles, index, flag, status);
+        *index = MPI_UNDEFINED;
+        int rc = others ? any_other(mode == WAIT_BLOCK ? WAIT_TEST : mode, count, handles, index, flag, status)
+                        : MPI_SUCCESS;
+        if (rc != MPI_SUCCESS || *index != MPI_UNDEFINED)
+            return rc;
+        *flag = 0;
+        wait_idle();
+    } while (mode == WAIT_BLOCK);
+    return MPI_SUCCESS;
+}
+
+static int real_some(const struct batch *batch, enum wait_mode mode, int *done, int *indices, MPI_Status *statuses)
+{
+    if (mode == WAIT_BLOCK)
+        return real.Waitsome(batch->count, batch->handles, done, indices, statuses);
+    return (mode == WAIT_TEST ? real.Testsome : real.Request_get_status_some)(batch->count, batch->handles, done,
+                                                                              indices, statuses);
+}
+
+int wait_some(enum wait_mode mode, int count, MPI_Request *handles, int *done, int *indices, MPI_Status *statuses)
+{
+    struct batch batch;
+    enum status opened = batch_open(&batch, mode, count, handles);
+    if (opened != STATUS_OK)
+        return error_raise(MPI_COMM_WORLD, opened);
+    if (!batch.active || !done || !indices)
+        return batch_close(&batch, 0, real_some(&batch, mode, done, indices, statuses));
+
+    int rc;
+    do {
+        *done = 0;
+        rc = batch.others ? real_some(&batch, mode == WAIT_BLOCK ? WAIT_TEST : mode, done, indices, statuses)
+                          : MPI_SUCCESS;
+        if (rc != MPI_SUCCESS && !error_is(rc, MPI_ERR_IN_STATUS))
+            return batch_close(&batch, 0, rc);
+        if (*done == MPI_UNDEFINED)
+            *done = 0;
+        for (struct request *request = batch.first; request; request = request->next)
+            request_advance(request);
+        for (struct request *request = batch.first; request; request = request->next) {
+            if (request->state == REQUEST_INACTIVE || !request_poll(request))
+                continue;
+            indices[*done] = position(request);
+            rc = add_result(request, rc, statuses, *done, *done);
+            ++*done;
+        }
+        if (*done == 0)
+            wait_idle();
+    } while (mode == WAIT_BLOCK && *done == 0);
+    return batch_close(&batch, count, rc);
+}

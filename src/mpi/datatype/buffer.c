@@ -1,0 +1,204 @@
+#include "mpi/datatype/buffer.h"
+
+#include "mpi/datatype/layout.h"
+#include "mpi/datatype/type.h"
+#include "pack/pack.h"
+#include "pack/region.h"
+
+void buffer_start(void)
+{
+    layout_start();
+}
+
+void buffer_stop(void)
+{
+    layout_stop();
+}
+
+static uintptr_t find_anchor(const struct typemap *map, const void *origin, int64_t count, bool on_device)
+{
+    uintptr_t found = 0;
+    for (int64_t i = 0; !found && i < typemap_anchored(map, count); i++)
+        found = anchors_find(&map->anchors, (uintptr_t)origin + (uintptr_t)i * (uintptr_t)map->extent, on_device);
+    return found;
+}
+
+static __attribute__((noinline)) bool layout_on_device(const void *origin, MPI_Count count, MPI_Datatype type)
+{
+    if (!pointer_devices_possible())
+        return false;
+    type_is_named(type); /* so that a predefined one is known next time */
+    struct layout *layout = NULL;
+    if (layout_get(type, &layout) != STATUS_OK)
+        return true;
+    bool on_device = layout && find_anchor(&layout->map, origin, count, true);
+    layout_release(layout);
+    return on_device;
+}
+
+bool buffer_on_device(const void *origin, MPI_Count count, MPI_Datatype type)
+{
+    if (count <= 0 || !type_is_set(type))
+        return false;
+    return type_is_known(type) ? pointer_on_device(origin) : layout_on_device(origin, count, type);
+}
+
+static struct shape_range range_of(const struct buffer *buffer, size_t offset, size_t length)
+{
+    const struct layout *layout = buffer->layout;
+    struct shape_part part = buffer->count == 1 ? layout->map.part : layout->map.repeatable;
+    part.size = buffer->bytes;
+    return (struct shape_range){&layout->shape, part, (uintptr_t)buffer->origin, offset, length};
+}
+
+struct survey {
+    struct buffer *buffer;
+    bool host_expected;
+    unsigned long long last_id;
+};
+
+static enum status survey_strip(void *context, const struct strip *strip, const struct memory *region)
+{
+    struct survey *survey = context;
+    struct buffer *buffer = survey->buffer;
+    struct gpu *gpu = NULL;
+    if (!buffer->layout->map.scattered && !pointer_is_virtual(region, strip->address))
+        return region_overrun(&buffer->memory);
+    if (!memory_on_device(region)) {
+        buffer->place = BUFFER_MIXED;
+        return survey->host_expected ? STATUS_OK : region_overrun(&buffer->memory);
+    }
+    if (region->id == survey->last_id)
+        return STATUS_OK;
+    survey->last_id = region->id;
+    enum status status = gpu_for(region, &gpu);
+    if (gpu != buffer->gpu)
+        buffer->place = BUFFER_MIXED;
+    return status;
+}
+
+/* A reservation of virtual memory may be mapped only in part, or on several devices. */
+static enum status check_mapped(struct buffer *buffer, uintptr_t address)
+{
+    struct memory memory;
+    pointer_describe((const void *)address, &memory);
+    if (!memory_on_device(&memory))
+        return region_overrun(&buffer->memory);
+    if (memory.device != buffer->memory.device)
+        buffer->place = BUFFER_MIXED;
+    return memory_check(&memory);
+}
+
+/*
+ * Places data that is not all in the allocation of its first anchor on a device. One array may rightly lie in several
+ * reservations of virtual memory, because that is how it grows in place.
+ */
+static enum status survey(struct buffer *buffer)
+{
+    const struct typemap *map = &buffer->layout->map;
+    if (!map->scattered && buffer->memory.kind != MEMORY_CONTEXTLESS)
+        return region_overrun(&buffer->memory);
+    struct shape_range range = range_of(buffer, 0, buffer->bytes);
+    bool host_expected = find_anchor(map, buffer->origin, (int64_t)buffer->count, false);
+    buffer->contiguous = NULL;
+    return region_walk(&range, &buffer->memory, survey_strip,
+                       &(struct survey){buffer, host_expected, buffer->memory.id});
+}
+
+/* Leaves the memory's kind pageable if all the data is on the host. */
+static void describe_first_anchor(struct buffer *buffer)
+{
+    const struct typemap *map = &buffer->layout->map;
+    uintptr_t anchor = map->anchors.count == 1 && !map->spaced
+                           ? (uintptr_t)buffer->origin + (uintptr_t)map->anchors.offsets[0]
+                           : find_anchor(map, buffer->origin, (int64_t)buffer->count, true);
+    if (anchor)
+        pointer_describe((const void *)anchor, &buffer->memory);
+}
+
+static enum status fail_too_large(MPI_Count count)
+{
+    return status_fail(STATUS_BAD_BUFFER, "Check the count and the datatype.",
+                       "a count of %lld with this datatype describes no possible buffer", (long long)count);
+}
+
+static enum status place(struct buffer *buffer)
+{
+    struct shape_range range = range_of(buffer, 0, buffer->bytes);
+    int64_t low = 0, high = 0;
+    if (!shape_bounds(range.shape, range.part, &low, &high))
+        return fail_too_large((MPI_Count)buffer->count);
+    uintptr_t first = range.origin + (uintptr_t)low, last = range.origin + (uintptr_t)high - 1;
+    buffer->contiguous = range.part.node == SHAPE_RUN ? (char *)first : NULL;
+    if (pointer_devices_possible())
+        describe_first_anchor(buffer);
+    if (!memory_on_device(&buffer->memory))
+        return STATUS_OK;
+
+    buffer->place = BUFFER_DEVICE;
+    enum status status = gpu_for(&buffer->memory, &buffer->gpu);
+    if (status == STATUS_OK && !memory_holds(&buffer->memory, first, last - first + 1))
+        return survey(buffer);
+    if (status == STATUS_OK && buffer->memory.kind == MEMORY_CONTEXTLESS) {
+        status = buffer->contiguous ? STATUS_OK : check_mapped(buffer, first);
+        status = status == STATUS_OK ? check_mapped(buffer, last) : status;
+        buffer->contiguous = buffer->place == BUFFER_DEVICE ? buffer->contiguous : NULL;
+    }
+    return status;
+}
+
+enum status buffer_open(const void *origin, MPI_Count count, MPI_Datatype type, struct buffer *buffer)
+{
+    *buffer = (struct buffer){.origin = (char *)origin, .count = (size_t)count};
+    if (count == 0)
+        return STATUS_OK;
+    enum status status = type_is_set(type) ? layout_get(type, &buffer->layout) : STATUS_OK;
+    if (status == STATUS_OK && !buffer->layout)
+        status = status_fail(STATUS_BAD_BUFFER, "Pass a datatype that MPI_Type_commit has been called on.",
+                             "the datatype is null or not committed");
+    else if (status == STATUS_OK &&
+             (count < 0 || __builtin_mul_overflow(buffer->layout->map.part.size, count, &buffer->bytes)))
+        status = fail_too_large(count);
+    else if (status == STATUS_OK && buffer->bytes > 0)
+        status = place(buffer);
+    if (status != STATUS_OK)
+        buffer_close(buffer);
+    return status;
+}
+
+void buffer_close(struct buffer *buffer)
+{
+    layout_release(buffer->layout);
+    *buffer = (struct buffer){0};
+}
+
+static enum status move(const struct buffer *buffer, size_t offset, size_t length, char *packed, bool unpacking)
+{
+    if (length == 0)
+        return STATUS_OK;
+    if (offset > buffer->bytes || length > buffer->bytes - offset)
+        return status_fail(STATUS_FAILED, "This is a fault in gpuferry; please report it.",
+                           "%zu bytes at %zu are outside a buffer of %zu", length, offset, buffer->bytes);
+    struct pack pack = {.range = range_of(buffer, offset, length),
+                        .packed = packed,
+                        .unpacking = unpacking,
+                        .gpu = buffer->gpu,
+                        .memory = &buffer->memory,
+                        .mixed = buffer->place == BUFFER_MIXED};
+    return pack_move(&pack);
+}
+
+enum status buffer_pack(const struct buffer *buffer, size_t offset, size_t length, void *packed)
+{
+    return move(buffer, offset, length, packed, false);
+}
+
+enum status buffer_unpack(const struct buffer *buffer, size_t offset, size_t length, const void *packed)
+{
+    return move(buffer, offset, length, (char *)packed, true);
+}
+
+enum status buffer_finish(const struct buffer *buffer)
+{
+    return buffer->gpu ? gpu_finish(buffer->gpu) : STATUS_OK;
+}

@@ -1,0 +1,34 @@
+/* Packed data as an MPI argument, at any size. */
+#ifndef GPUFERRY_MPI_DATATYPE_BYTES_H
+#define GPUFERRY_MPI_DATATYPE_BYTES_H
+
+#include <mpi.h>
+#include <stdbool.h>
+#include <stddef.h>
+
+#include "base/status.h"
+
+struct bytes {
+    int count;
+    MPI_Datatype type; /* MPI_BYTE, or past 2 GiB a type made for the purpose */
+};
+
+enum status bytes_describe(size_t size, struct bytes *bytes);
+
+/* May be called as soon as the operation has been handed to the MPI. */
+void bytes_release(struct bytes *bytes);
+
+/* The number of bytes that a completed operation moved. */
+size_t bytes_in_status(const MPI_Status *status);
+
+/* Whether a message of no bytes was received. It is asked of every host receive, so it reads the status directly. */
+static inline bool bytes_none_in(const MPI_Status *status)
+{
+#ifdef OPEN_MPI
+    return status->_ucount == 0 && !status->_cancelled;
+#else
+    return status->count_lo == 0 && status->count_hi_and_cancelled == 0;
+#endif
+}
+
+#endif

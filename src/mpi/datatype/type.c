@@ -1,0 +1,44 @@
+#include "mpi/datatype/type.h"
+
+_Atomic(MPI_Datatype) type_known[TYPES_KNOWN];
+
+static int combiner_of(MPI_Datatype type)
+{
+    int combiner = MPI_UNDEFINED;
+#if MPI_VERSION >= 4 && !defined(OPEN_MPI)
+    MPI_Count integers, addresses, counts, types;
+    PMPI_Type_get_envelope_c(type, &integers, &addresses, &counts, &types, &combiner);
+#else
+    int integers, addresses, types;
+    PMPI_Type_get_envelope(type, &integers, &addresses, &types, &combiner);
+#endif
+    return combiner;
+}
+
+static bool has_no_size(MPI_Datatype type)
+{
+    MPI_Count size = 1;
+    PMPI_Type_size_x(type, &size);
+    return size == 0;
+}
+
+bool type_is_named(MPI_Datatype type)
+{
+    if (type_is_known(type))
+        return true;
+    if (combiner_of(type) != MPI_COMBINER_NAMED)
+        return false;
+    if (!has_no_size(type))
+        atomic_store_explicit(type_place(type), type, memory_order_relaxed);
+    return true;
+}
+
+bool type_is_empty(MPI_Count count, MPI_Datatype type)
+{
+    if (count <= 0 || !type_is_set(type))
+        return count == 0;
+    if (type_is_known(type))
+        return false;
+    type_is_named(type);
+    return has_no_size(type);
+}

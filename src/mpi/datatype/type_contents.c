@@ -1,0 +1,117 @@
+#include "mpi/datatype/type_contents.h"
+
+#include <stdlib.h>
+
+#include "real.h"
+
+/* The running MPI may have these though the header lacks them, or the reverse. */
+/* NOLINTBEGIN(readability-redundant-declaration) */
+__attribute__((weak, visibility("default"))) int PMPI_Type_get_envelope_c(MPI_Datatype, MPI_Count *, MPI_Count *,
+                                                                          MPI_Count *, MPI_Count *, int *);
+__attribute__((weak, visibility("default"))) int PMPI_Type_get_contents_c(MPI_Datatype, MPI_Count, MPI_Count, MPI_Count,
+                                                                          MPI_Count, int[], MPI_Aint[], MPI_Count[],
+                                                                          MPI_Datatype[]);
+/* NOLINTEND(readability-redundant-declaration) */
+
+struct envelope {
+    MPI_Count ints, addresses, counts, types;
+    int combiner;
+};
+
+static int read_envelope(MPI_Datatype type, struct envelope *envelope)
+{
+    *envelope = (struct envelope){.combiner = MPI_COMBINER_NAMED};
+    if (PMPI_Type_get_envelope_c)
+        return PMPI_Type_get_envelope_c(type, &envelope->ints, &envelope->addresses, &envelope->counts,
+                                        &envelope->types, &envelope->combiner);
+    int ints = 0, addresses = 0, types = 0;
+    int rc = PMPI_Type_get_envelope(type, &ints, &addresses, &types, &envelope->combiner);
+    envelope->ints = ints;
+    envelope->addresses = addresses;
+    envelope->types = types;
+    return rc;
+}
+
+static bool is_predefined(int combiner)
+{
+    return combiner == MPI_COMBINER_NAMED || combiner == MPI_COMBINER_F90_REAL ||
+           combiner == MPI_COMBINER_F90_COMPLEX || combiner == MPI_COMBINER_F90_INTEGER;
+}
+
+bool recipe_predefined(MPI_Datatype type)
+{
+    struct envelope envelope;
+    return read_envelope(type, &envelope) == MPI_SUCCESS && is_predefined(envelope.combiner);
+}
+
+/* A large-count constructor's counts come after this many of its ints, and before the rest. */
+static MPI_Count ints_before_counts(int combiner)
+{
+    if (combiner == MPI_COMBINER_SUBARRAY)
+        return 1;
+    return combiner == MPI_COMBINER_DARRAY ? 3 : 0;
+}
+
+static enum status fail_to_read(void)
+{
+    return status_fail(STATUS_BAD_BUFFER, "Check that the datatype is valid and has not been freed.",
+                       "the MPI cannot say how the datatype was made");
+}
+
+static enum status read_contents(MPI_Datatype type, const struct envelope *sizes, void *scratch, struct recipe *recipe)
+{
+    MPI_Count *counts = scratch;
+    MPI_Aint *addresses = (MPI_Aint *)(counts + sizes->counts);
+    int *ints = (int *)(addresses + sizes->addresses);
+    int rc = PMPI_Type_get_contents_c ? PMPI_Type_get_contents_c(type, sizes->ints, sizes->addresses, sizes->counts,
+                                                                 sizes->types, ints, addresses, counts, recipe->types)
+                                      : PMPI_Type_get_contents(type, (int)sizes->ints, (int)sizes->addresses,
+                                                               (int)sizes->types, ints, addresses, recipe->types);
+    if (rc != MPI_SUCCESS)
+        return fail_to_read();
+    recipe->type_count = (size_t)sizes->types;
+
+    int64_t *number = recipe->numbers;
+    MPI_Count leading = ints_before_counts(sizes->combiner);
+    for (MPI_Count i = 0; i < leading; i++)
+        *number++ = ints[i];
+    for (MPI_Count i = 0; i < sizes->counts; i++)
+        *number++ = counts[i];
+    for (MPI_Count i = leading; i < sizes->ints; i++)
+        *number++ = ints[i];
+    for (MPI_Count i = 0; i < sizes->addresses; i++)
+        *number++ = addresses[i];
+    return STATUS_OK;
+}
+
+enum status recipe_read(MPI_Datatype type, struct recipe *recipe)
+{
+    struct envelope sizes;
+    *recipe = (struct recipe){.combiner = MPI_COMBINER_NAMED};
+    if (read_envelope(type, &sizes) != MPI_SUCCESS)
+        return fail_to_read();
+    if (is_predefined(sizes.combiner))
+        return STATUS_OK;
+
+    size_t numbers = (size_t)(sizes.ints + sizes.addresses + sizes.counts);
+    void *scratch = calloc(numbers + 1, sizeof(int64_t));
+    recipe->combiner = sizes.combiner;
+    recipe->numbers = calloc(numbers + 1, sizeof(int64_t));
+    recipe->types = calloc((size_t)sizes.types + 1, sizeof(MPI_Datatype));
+    enum status status = scratch && recipe->numbers && recipe->types ? read_contents(type, &sizes, scratch, recipe)
+                                                                     : status_no_memory("the contents of a datatype");
+    free(scratch);
+    if (status != STATUS_OK)
+        recipe_free(recipe);
+    return status;
+}
+
+void recipe_free(struct recipe *recipe)
+{
+    for (size_t i = 0; i < recipe->type_count; i++)
+        if (!recipe_predefined(recipe->types[i]))
+            real.Type_free(&recipe->types[i]);
+    free(recipe->numbers);
+    free(recipe->types);
+    *recipe = (struct recipe){0};
+}

@@ -1,0 +1,26 @@
+/* How a datatype was made: MPI_Type_get_contents in one form for the ordinary and the large-count constructors. */
+#ifndef GPUFERRY_MPI_DATATYPE_TYPE_CONTENTS_H
+#define GPUFERRY_MPI_DATATYPE_TYPE_CONTENTS_H
+
+#include <mpi.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include "base/status.h"
+
+struct recipe {
+    int combiner;
+    int64_t *numbers; /* the constructor's numeric arguments, in its own order */
+    MPI_Datatype *types;
+    size_t type_count;
+};
+
+/* Whether the type is one that is never freed. */
+bool recipe_predefined(MPI_Datatype type);
+
+/* A predefined type gives MPI_COMBINER_NAMED and no arguments. After a failure there is nothing to free. */
+enum status recipe_read(MPI_Datatype type, struct recipe *recipe);
+void recipe_free(struct recipe *recipe);
+
+#endif

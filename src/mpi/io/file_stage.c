@@ -1,0 +1,99 @@
+/*
+ * The status of a read does not say how much of the buffer was written. At the end of a file, collective reads report
+ * the whole count, and a converted representation may be counted in the file's bytes. So the host copy starts out with
+ * the device's data, and afterwards is uploaded as far as the last byte that has changed. The search for that byte
+ * goes backwards, and after a full read ends at its first step.
+ */
+#include "mpi/io/file_stage.h"
+
+#include <string.h>
+
+/* Above this, the old data is not kept a second time on the host but fetched again from the device. */
+#define BEFORE_MAX ((size_t)16 << 20)
+
+#define FIRST_STEP ((size_t)4 << 10)
+#define LARGEST_STEP ((size_t)4 << 20)
+
+static enum status keep_before(struct file_stage *stage)
+{
+    size_t bytes = stage->stage.blocks.bytes;
+    if (stage->stage.mirror.memory.data || bytes > BEFORE_MAX)
+        return STATUS_OK;
+    enum status status = pool_take(NULL, bytes, &stage->before_memory);
+    if (status != STATUS_OK)
+        return status;
+    memcpy(stage->before_memory.data, stage->stage.packed.data, bytes);
+    return buffer_open(stage->before_memory.data, (MPI_Count)bytes, MPI_BYTE, &stage->before);
+}
+
+enum status file_stage_open(bool writing, struct side *side, struct file_stage *stage)
+{
+    struct role role = {.blocks = 1, .flow = writing ? FLOW_IN : FLOW_BOTH, .exact = true};
+    *stage = (struct file_stage){.buffer = side->buffer};
+    enum status status = stage_open(side, &role, &stage->stage);
+    if (status != STATUS_OK || stage->stage.piece_count == 0)
+        return status;
+    if (stage_goes_direct(&stage->stage, OPERATION_OTHER))
+        return stage_await(&stage->stage, 1);
+
+    status = stage_redirect(&stage->stage, &role, side);
+    if (status == STATUS_OK)
+        status = stage_download(&stage->stage, 1);
+    stage->buffer = side->buffer;
+    stage->reading = !writing;
+    return status == STATUS_OK && stage->reading ? keep_before(stage) : status;
+}
+
+/* Of the old data and the new, one is the stage's packed data; this is the other. */
+static const struct buffer *counterpart(const struct file_stage *stage)
+{
+    if (stage->stage.mirror.memory.data)
+        return &stage->stage.pieces->mirrored;
+    return stage->before_memory.data ? &stage->before : &stage->stage.pieces->buffer;
+}
+
+/* Lowers `*end`, by `step` at most, to just after the last byte that has changed. */
+static enum status drop_unchanged(const struct file_stage *stage, size_t step, size_t *end)
+{
+    const struct buffer *other = counterpart(stage);
+    size_t first = *end - step;
+    const char *packed = stage->stage.packed.data + first;
+    struct pool_block block = {0};
+    enum status status = pool_take(other->gpu, step, &block);
+    if (status == STATUS_OK)
+        status = buffer_pack(other, first, step, block.data);
+    if (status == STATUS_OK)
+        status = buffer_finish(other);
+    if (status == STATUS_OK) {
+        size_t kept = memcmp(block.data, packed, step) == 0 ? 0 : step;
+        while (kept > 0 && block.data[kept - 1] == packed[kept - 1])
+            kept--;
+        *end = first + kept;
+    }
+    pool_give(&block);
+    return status;
+}
+
+enum status file_stage_deliver(struct file_stage *stage)
+{
+    if (!stage->reading)
+        return STATUS_OK;
+    size_t end = stage->stage.blocks.bytes;
+    for (size_t step = FIRST_STEP; end > 0; step = step < LARGEST_STEP ? 4 * step : step) {
+        size_t first = end > step ? end - step : 0;
+        enum status status = drop_unchanged(stage, end - first, &end);
+        if (status != STATUS_OK)
+            return status;
+        if (end > first)
+            break;
+    }
+    stage_limit(&stage->stage, end);
+    return stage_upload(&stage->stage, 1);
+}
+
+void file_stage_close(struct file_stage *stage)
+{
+    buffer_close(&stage->before);
+    pool_give(&stage->before_memory);
+    stage_close(&stage->stage);
+}

@@ -1,0 +1,336 @@
+#include "mpi/p2p/receive.h"
+
+#include "mpi/core/comm.h"
+#include "mpi/core/error.h"
+#include "mpi/core/handle_ref.h"
+#include "mpi/core/local_peer.h"
+#include "mpi/core/lock.h"
+#include "mpi/core/request.h"
+#include "mpi/core/wait.h"
+#include "mpi/datatype/bytes.h"
+#include "mpi/datatype/type.h"
+#include "real.h"
+
+_Static_assert(sizeof(struct receive) <= REQUEST_STORAGE, "a receive lives in its request");
+
+/* Receives whose copies are under way. No call returns to the application while it has left one here. */
+static struct receive *queued;
+
+static int real_recv(const struct transfer *wire, const struct probed *probed, MPI_Status *status)
+{
+    if (transfer_is_large(wire))
+        return probed ? real.Mrecv_c(wire->buf, wire->count, wire->type, probed->message, status)
+                      : real.Recv_c(wire->buf, wire->count, wire->type, wire->peer, wire->tag, wire->comm, status);
+    return probed ? real.Mrecv(wire->buf, (int)wire->count, wire->type, probed->message, status)
+                  : real.Recv(wire->buf, (int)wire->count, wire->type, wire->peer, wire->tag, wire->comm, status);
+}
+
+static int real_irecv(const struct transfer *wire, const struct probed *probed, MPI_Request *inner)
+{
+    if (transfer_is_large(wire))
+        return probed ? real.Imrecv_c(wire->buf, wire->count, wire->type, probed->message, inner)
+                      : real.Irecv_c(wire->buf, wire->count, wire->type, wire->peer, wire->tag, wire->comm, inner);
+    return probed ? real.Imrecv(wire->buf, (int)wire->count, wire->type, probed->message, inner)
+                  : real.Irecv(wire->buf, (int)wire->count, wire->type, wire->peer, wire->tag, wire->comm, inner);
+}
+
+static void use_landing(struct receive *receive)
+{
+    if (!receive->lands)
+        receive->landing = (struct landing){0};
+    receive->lands = true;
+}
+
+static void release(struct receive *receive)
+{
+    if (receive->lands)
+        landing_close(&receive->landing);
+    if (receive->holds_type)
+        hold_release_type(receive->transfer.type);
+    if (receive->holds_comm)
+        hold_release_comm(receive->transfer.comm);
+}
+
+static void prepare(struct receive *receive, const struct transfer *transfer, const struct probed *probed)
+{
+    struct link link = {0};
+    struct posting *posting = &receive->posting;
+    posting->linked = !probed && comm_link(transfer->comm, transfer->peer, &link);
+    posting->wanted = (struct label){link.comm, transfer->peer, transfer->tag};
+    posting->record = probed ? probed->record : NULL;
+    posting->state = POSTING_OPEN;
+    posting->status = (MPI_Status){0}; /* MPICH leaves some fields as it finds them */
+    posting->awaited = false;
+    receive->state = RECEIVE_WAITING;
+    receive->transfer = *transfer;
+    receive->holds_comm = receive->holds_type = receive->lands = false;
+}
+
+static enum status hold_handles(struct receive *receive)
+{
+    enum status status = hold_comm(receive->transfer.comm);
+    receive->holds_comm = status == STATUS_OK;
+    if (status == STATUS_OK && !receive->lands && type_is_set(receive->transfer.type) &&
+        !type_is_named(receive->transfer.type))
+        receive->holds_type = (status = hold_type(receive->transfer.type)) == STATUS_OK;
+    return status;
+}
+
+/* The copies are ordered now if there is time to spare, or if another thread may be the one to queue them. */
+static enum status open_landing(struct receive *receive, bool blocking, struct transfer *wire)
+{
+    struct landing *landing = &receive->landing;
+    use_landing(receive);
+    enum status status =
+        landing_open(landing, &receive->transfer, receive->posting.linked || receive->posting.record, wire);
+    return status == STATUS_OK && landing->buffer.gpu && (blocking || lock_needed) ? gpu_order(landing->buffer.gpu)
+                                                                                   : status;
+}
+
+static int post(struct receive *receive, const struct transfer *wire, const struct probed *probed)
+{
+    lock_take();
+    int rc = real_irecv(wire, probed, &receive->posting.inner);
+    if (rc == MPI_SUCCESS && receive->posting.linked)
+        match_enter(&receive->posting);
+    lock_drop();
+    return rc;
+}
+
+static int begin(struct receive *receive, bool on_device, const struct probed *probed)
+{
+    struct transfer wire = receive->transfer;
+    enum status status = on_device ? open_landing(receive, false, &wire) : STATUS_OK;
+    if (status == STATUS_OK)
+        status = hold_handles(receive);
+    int rc = status == STATUS_OK ? post(receive, &wire, probed) : error_raise(wire.comm, status);
+    if (on_device)
+        landing_posted(&receive->transfer, &wire);
+    if (rc != MPI_SUCCESS)
+        release(receive);
+    return rc;
+}
+
+int receive_begin(struct receive *receive, const struct transfer *transfer)
+{
+    prepare(receive, transfer, NULL);
+    return begin(receive, transfer_on_device(transfer), NULL);
+}
+
+/* The caller has made the receive busy. The copies are queued without the lock, as they may wait for the GPU. */
+static bool deliver(struct receive *receive)
+{
+    use_landing(receive);
+    bool begun = landing_begin(&receive->landing, &receive->transfer, &receive->posting);
+    lock_take();
+    receive->state = begun ? RECEIVE_QUEUED : RECEIVE_WAITING;
+    if (begun)
+        LL_PREPEND2(queued, receive, next_queued);
+    else
+        match_note_awaited(&receive->posting);
+    lock_drop();
+    return begun;
+}
+
+static void finish_queued(void)
+{
+    lock_take();
+    struct receive *receive = queued;
+    queued = NULL;
+    lock_drop();
+    while (receive) {
+        struct receive *next = receive->next_queued;
+        landing_end(&receive->landing);
+        lock_take();
+        receive->state = RECEIVE_DONE;
+        lock_drop();
+        receive = next;
+    }
+}
+
+bool receive_advance(void *owner)
+{
+    struct receive *receive = owner;
+    lock_take();
+    bool mine = receive->state == RECEIVE_WAITING && match_settle(&receive->posting);
+    bool copies = mine && (receive->lands || receive->posting.record);
+    if (mine)
+        receive->state = copies ? RECEIVE_BUSY : RECEIVE_DONE;
+    bool ready = receive->state >= RECEIVE_QUEUED;
+    lock_drop();
+    if (!copies)
+        return ready;
+    if (deliver(receive))
+        return true;
+    link_poke_mpi();
+    return false;
+}
+
+bool receive_poll(void *owner, int *rc, MPI_Status *status)
+{
+    struct receive *receive = owner;
+    if (!receive_advance(receive))
+        return false;
+    finish_queued();
+    lock_take();
+    bool done = receive->state == RECEIVE_DONE;
+    lock_drop();
+    if (!done)
+        return false;
+
+    *rc = receive->posting.rc;
+    *status = receive->posting.status;
+    if (receive->lands && receive->landing.error != MPI_SUCCESS && *rc == MPI_SUCCESS)
+        *rc = error_raise_class(receive->transfer.comm, receive->landing.error);
+    release(receive);
+    return true;
+}
+
+int receive_cancel(void *owner)
+{
+    struct receive *receive = owner;
+    lock_take();
+    int rc = receive->posting.state == POSTING_OPEN ? real.Cancel(&receive->posting.inner) : MPI_SUCCESS;
+    lock_drop();
+    return rc;
+}
+
+void receive_help(void)
+{
+    while (link_may_pull()) {
+        lock_take();
+        struct receive *receive = (struct receive *)match_take_awaited();
+        if (receive)
+            receive->state = RECEIVE_BUSY;
+        lock_drop();
+        if (!receive || !deliver(receive))
+            break;
+    }
+    finish_queued();
+}
+
+/* Unless the lock is held, no other thread is in the MPI. A call that the MPI refuses has taken no message. */
+static int block_in_mpi(struct receive *receive, const struct transfer *wire, const struct probed *probed)
+{
+    int rc = real_recv(wire, probed, &receive->posting.status);
+    if (rc != MPI_SUCCESS && !error_is(rc, MPI_ERR_TRUNCATE))
+        return rc;
+    receive->posting.rc = rc;
+    bool may_be_token = receive->posting.linked && bytes_none_in(&receive->posting.status);
+    receive->posting.state = may_be_token ? POSTING_ARRIVED : POSTING_SETTLED;
+    if (may_be_token)
+        match_enter(&receive->posting);
+    return MPI_SUCCESS;
+}
+
+/* MPICH raises the errors of a nonblocking receive on MPI_COMM_WORLD, and those of a blocking one where they belong. */
+static bool errors_would_stray(MPI_Comm comm)
+{
+#ifdef OPEN_MPI
+    (void)comm;
+    return false;
+#else
+    MPI_Errhandler own, worlds;
+    if (comm == MPI_COMM_WORLD || PMPI_Comm_get_errhandler(comm, &own) != MPI_SUCCESS)
+        return false;
+    PMPI_Comm_get_errhandler(MPI_COMM_WORLD, &worlds);
+    bool differ = own != worlds;
+    PMPI_Errhandler_free(&own);
+    PMPI_Errhandler_free(&worlds);
+    return differ;
+#endif
+}
+
+/* Waits for the message first, so that one that will be truncated can be given to a blocking call. */
+static int post_after_probe(struct receive *receive, const struct transfer *wire)
+{
+    MPI_Status *status = &receive->posting.status;
+    MPI_Count size = 0;
+    int rc = MPI_SUCCESS;
+    if (wire->count < 0 || !type_is_set(wire->type) || PMPI_Type_size_x(wire->type, &size) != MPI_SUCCESS)
+        return post(receive, wire, NULL);
+    for (int found = 0; !found && rc == MPI_SUCCESS; wait_idle()) {
+        lock_take();
+        rc = real.Iprobe(wire->peer, wire->tag, wire->comm, &found, status);
+        if (rc == MPI_SUCCESS && found) {
+            struct transfer exact = *wire;
+            receive->posting.wanted.source = exact.peer = status->MPI_SOURCE;
+            receive->posting.wanted.tag = exact.tag = status->MPI_TAG;
+            if (bytes_in_status(status) > (size_t)(size * wire->count))
+                rc = block_in_mpi(receive, &exact, NULL);
+            else
+                rc = post(receive, &exact, NULL);
+        }
+        lock_drop();
+    }
+    return rc;
+}
+
+/*
+ * A linked receive cannot block in the MPI when other threads post receives, since its place among them would be
+ * unknown; and it had better not when an earlier receive may have a pull to do.
+ */
+static int start_blocking(struct receive *receive, const struct transfer *wire, const struct probed *probed)
+{
+    if (!receive->posting.linked || !(lock_needed || (match_any_posted() && link_may_pull())))
+        return block_in_mpi(receive, wire, probed);
+    return errors_would_stray(wire->comm) ? post_after_probe(receive, wire) : post(receive, wire, NULL);
+}
+
+int receive_blocking(const struct transfer *transfer, const struct probed *probed, MPI_Status *status)
+{
+    struct receive receive;
+    bool on_device = transfer_on_device(transfer);
+    prepare(&receive, transfer, probed);
+    if (!on_device && !receive.posting.linked && !receive.posting.record)
+        return real_recv(transfer, probed, status);
+
+    struct transfer wire = *transfer;
+    enum status opened = on_device ? open_landing(&receive, true, &wire) : STATUS_OK;
+    int rc = opened == STATUS_OK ? start_blocking(&receive, &wire, probed) : error_raise(wire.comm, opened);
+    if (on_device)
+        landing_posted(transfer, &wire);
+    if (rc != MPI_SUCCESS) {
+        release(&receive);
+        return rc;
+    }
+
+    if (!on_device && !lock_needed && receive.posting.state == POSTING_SETTLED && !receive.posting.record) {
+        request_report(&receive.posting.status, status);
+        return receive.posting.rc;
+    }
+    MPI_Status result;
+    while (!receive_poll(&receive, &rc, &result))
+        wait_idle();
+    request_report(&result, status);
+    return rc;
+}
+
+bool receive_needs_shim(const struct transfer *transfer)
+{
+    struct link link;
+    return comm_link(transfer->comm, transfer->peer, &link) || transfer_on_device(transfer);
+}
+
+int receive_nonblocking(const struct transfer *transfer, const struct probed *probed, MPI_Request *handle)
+{
+    static const struct request_kind kind = {
+        .poll = receive_poll, .advance = receive_advance, .cancel = receive_cancel};
+    struct link link;
+    bool on_device = transfer_on_device(transfer);
+    if (!handle || !(on_device || (probed ? probed->record != NULL : comm_link(transfer->comm, transfer->peer, &link))))
+        return real_irecv(transfer, probed, handle);
+
+    struct request *request;
+    enum status status = request_reserve(&request);
+    if (status != STATUS_OK)
+        return error_raise(transfer->comm, status);
+    struct receive *receive = (struct receive *)request->storage;
+    prepare(receive, transfer, probed);
+    int rc = begin(receive, on_device, probed);
+    if (rc == MPI_SUCCESS)
+        request_adopt(request, &kind, receive, false, handle);
+    else
+        request_abandon(request);
+    return rc;
+}

@@ -1,0 +1,40 @@
+/* Receives into device memory, and into host memory from a rank that may send a token. */
+#ifndef GPUFERRY_MPI_P2P_RECEIVE_H
+#define GPUFERRY_MPI_P2P_RECEIVE_H
+
+#include "mpi/p2p/match.h"
+#include "mpi/p2p/recv_stage.h"
+#include "mpi/p2p/transfer.h"
+
+struct receive {
+    struct posting posting;
+    enum { RECEIVE_WAITING, RECEIVE_BUSY /* some thread is copying */, RECEIVE_QUEUED, RECEIVE_DONE } state;
+    bool holds_comm, holds_type;
+    bool lands; /* `landing` is in use; a host receive of a plain message never touches it */
+    struct transfer transfer;
+    struct receive *next_queued;
+    struct landing landing;
+};
+
+/* A message that a matched probe has taken, with its token's record if it is one. */
+struct probed {
+    MPI_Message *message;
+    struct record *record;
+};
+
+/* MPI_Recv and MPI_Irecv, or with `probed` MPI_Mrecv and MPI_Imrecv. */
+int receive_blocking(const struct transfer *transfer, const struct probed *probed, MPI_Status *status);
+int receive_nonblocking(const struct transfer *transfer, const struct probed *probed, MPI_Request *handle);
+
+bool receive_needs_shim(const struct transfer *transfer);
+
+/* One receive as a part of a larger operation. The last three are a request_kind's hooks. */
+int receive_begin(struct receive *receive, const struct transfer *transfer);
+bool receive_poll(void *receive, int *rc, MPI_Status *status);
+bool receive_advance(void *receive);
+int receive_cancel(void *receive);
+
+/* Finishes queued copies, and pulls for posted receives whose senders are waiting. */
+void receive_help(void);
+
+#endif

@@ -1,0 +1,109 @@
+#include "mpi/p2p/sendrecv.h"
+
+#include "mpi/core/error.h"
+#include "mpi/core/request.h"
+#include "mpi/core/wait.h"
+#include "mpi/p2p/receive.h"
+#include "real.h"
+
+struct exchange {
+    MPI_Request send;
+    int send_rc;
+    bool received;
+    int rc;
+    MPI_Status status;
+    struct receive receive;
+};
+
+_Static_assert(sizeof(struct exchange) <= REQUEST_STORAGE, "an exchange lives in its request");
+
+bool sendrecv_needs_shim(const struct transfer *out, const struct transfer *in)
+{
+    return receive_needs_shim(in) || send_needs_shim(out);
+}
+
+/* The MPI would refuse such a call before sending anything, so the receive goes first, to be refused. */
+static bool is_malformed(const struct transfer *in)
+{
+    int size = 0, inter = 0;
+    if (in->count < 0 || in->type == MPI_DATATYPE_NULL || (in->tag < 0 && in->tag != MPI_ANY_TAG) ||
+        in->comm == MPI_COMM_NULL)
+        return true;
+    if (in->peer == MPI_ANY_SOURCE || in->peer == MPI_PROC_NULL)
+        return false;
+    PMPI_Comm_test_inter(in->comm, &inter);
+    (inter ? PMPI_Comm_remote_size : PMPI_Comm_size)(in->comm, &size);
+    return in->peer < 0 || in->peer >= size;
+}
+
+int sendrecv_blocking(enum send_mode mode, const struct transfer *out, const struct transfer *in, MPI_Status *status)
+{
+    if (is_malformed(in))
+        return receive_blocking(in, NULL, status);
+
+    MPI_Request send;
+    int rc = send_nonblocking(mode, out, &send);
+    if (rc != MPI_SUCCESS)
+        return rc;
+    rc = receive_blocking(in, NULL, status);
+    if (rc != MPI_SUCCESS && !error_is(rc, MPI_ERR_TRUNCATE)) {
+        request_free(&send);
+        return rc;
+    }
+    int send_rc = wait_one(WAIT_BLOCK, &send, NULL, MPI_STATUS_IGNORE);
+    return rc != MPI_SUCCESS ? rc : send_rc;
+}
+
+static bool poll_exchange(void *owner, int *rc, MPI_Status *status)
+{
+    struct exchange *exchange = owner;
+    if (!exchange->received)
+        exchange->received = receive_poll(&exchange->receive, &exchange->rc, &exchange->status);
+    int sent = exchange->send == MPI_REQUEST_NULL || exchange->send_rc != MPI_SUCCESS;
+    if (!sent)
+        exchange->send_rc = wait_one(WAIT_TEST, &exchange->send, &sent, MPI_STATUS_IGNORE);
+    if (!sent || !exchange->received)
+        return false;
+    *rc = exchange->rc != MPI_SUCCESS ? exchange->rc : exchange->send_rc;
+    *status = exchange->status;
+    return true;
+}
+
+static int cancel_exchange(void *owner)
+{
+    struct exchange *exchange = owner;
+    return exchange->received ? MPI_SUCCESS : receive_cancel(&exchange->receive);
+}
+
+static bool detach_exchange(void *owner)
+{
+    struct exchange *exchange = owner;
+    if (exchange->send != MPI_REQUEST_NULL)
+        request_free(&exchange->send);
+    return true;
+}
+
+int sendrecv_nonblocking(enum send_mode mode, const struct transfer *out, const struct transfer *in,
+                         MPI_Request *handle)
+{
+    static const struct request_kind kind = {
+        .poll = poll_exchange, .cancel = cancel_exchange, .detach = detach_exchange};
+    if (!handle || is_malformed(in))
+        return receive_nonblocking(in, NULL, handle);
+
+    struct request *request;
+    enum status status = request_reserve(&request);
+    if (status != STATUS_OK)
+        return error_raise(in->comm, status);
+    struct exchange *exchange = (struct exchange *)request->storage;
+    exchange->send_rc = MPI_SUCCESS;
+    exchange->received = false;
+    int rc = send_nonblocking(mode, out, &exchange->send);
+    if (rc == MPI_SUCCESS && (rc = receive_begin(&exchange->receive, in)) != MPI_SUCCESS)
+        request_free(&exchange->send);
+    if (rc == MPI_SUCCESS)
+        request_adopt(request, &kind, exchange, false, handle);
+    else
+        request_abandon(request);
+    return rc;
+}

@@ -1,0 +1,166 @@
+/*
+ * Nothing tells the shim which bytes a kernel or a remote rank wrote, so each side is compared with a shadow. Only
+ * bytes that differ from it are ever written to the other side: peers may be updating their neighbours in the public
+ * copy during the merge, and a kernel on another stream those on the device. An update that is caught half done leaves
+ * its other half different from the shadow, for the next merge.
+ */
+#include "mpi/rma/rma_separate.h"
+
+#include <stdint.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/report.h"
+#include "cuda/pool.h"
+#include "pack/changes.h"
+
+#define CHUNK ((size_t)1 << 20)
+#define LINE ((size_t)256)
+#define NO_CONFLICT SIZE_MAX
+
+static size_t least(size_t a, size_t b)
+{
+    return a < b ? a : b;
+}
+
+static enum status download(const struct window_copy *copy, size_t first, size_t bytes, char *host)
+{
+    enum status status = buffer_pack(&copy->device, first, bytes, host);
+    return status == STATUS_OK ? buffer_finish(&copy->device) : status;
+}
+
+enum status window_copy_open(const struct buffer *device, struct window_copy *copy)
+{
+    /* Aligned even if the application's memory is not: MPICH 4.0 over UCX rounds a window's base down to 16 bytes. */
+    void *memory = NULL;
+    *copy = (struct window_copy){.device = *device, .shadow = malloc(device->bytes)};
+    enum status status = copy->shadow && posix_memalign(&memory, LINE, device->bytes) == 0
+                             ? download(copy, 0, device->bytes, copy->shadow)
+                             : status_no_memory("the host copy of a window");
+    if (status != STATUS_OK) {
+        free(memory);
+        free(copy->shadow);
+        *copy = (struct window_copy){0};
+        return status;
+    }
+    copy->exposed = memcpy(memory, copy->shadow, device->bytes);
+    return STATUS_OK;
+}
+
+void window_copy_close(struct window_copy *copy)
+{
+    if (!copy->exposed)
+        return;
+    free(copy->exposed);
+    free(copy->shadow);
+    buffer_close(&copy->device);
+    *copy = (struct window_copy){0};
+}
+
+bool window_copy_backed(const struct window_copy *copy)
+{
+    struct memory now;
+    pointer_describe(copy->device.contiguous, &now);
+    return now.kind == MEMORY_UNKNOWN || (memory_on_device(&now) && now.id == copy->device.memory.id);
+}
+
+bool window_copy_ahead(const struct window_copy *copy)
+{
+    return memcmp(copy->exposed, copy->shadow, copy->device.bytes) != 0;
+}
+
+/* Without a branch, which the bytes of real numbers would make unpredictable. */
+static void store_changes(char *exposed, const char *local, const char *shadow, size_t bytes)
+{
+    char discarded[LINE];
+    volatile char *const destinations[] = {discarded, exposed};
+    for (size_t i = 0; i < bytes; i++)
+        destinations[local[i] != shadow[i]][i] = local[i];
+}
+
+/* For a line that peers have updated too. Returns the first byte in conflict, or `bytes`. */
+static size_t store_around_updates(volatile char *exposed, const char *local, const char *shadow, size_t bytes)
+{
+    size_t conflict = bytes;
+    for (size_t i = 0; i < bytes; i++) {
+        char remote = exposed[i];
+        if (local[i] == shadow[i] || local[i] == remote)
+            continue;
+        if (remote == shadow[i])
+            exposed[i] = local[i];
+        else
+            conflict = least(conflict, i);
+    }
+    return conflict;
+}
+
+/* `local` holds the device's bytes from `first` on. Afterwards the shadow equals it. */
+static void publish(struct window_copy *copy, size_t first, size_t bytes, const char *local, size_t *conflict)
+{
+    for (size_t at = first; at < first + bytes; at += LINE) {
+        const char *line = local + (at - first);
+        char *exposed = copy->exposed + at, *shadow = copy->shadow + at;
+        size_t length = least(LINE, first + bytes - at), clash = length;
+        if (memcmp(line, shadow, length) == 0)
+            continue;
+        if (memcmp(exposed, shadow, length) == 0)
+            store_changes(exposed, line, shadow, length);
+        else
+            clash = store_around_updates(exposed, line, shadow, length);
+        if (clash < length)
+            *conflict = least(*conflict, at + clash);
+        memcpy(shadow, line, length);
+    }
+}
+
+/* `old` equals the shadow, and `fresh` is room for a still picture of the public copy. */
+static enum status refresh(struct window_copy *copy, size_t first, size_t bytes, char *old, char *fresh)
+{
+    const struct buffer *device = &copy->device;
+    memcpy(fresh, copy->exposed + first, bytes);
+    enum status status = changes_upload(device->gpu, &device->memory, device->contiguous + first, fresh, old, bytes);
+    if (status == STATUS_OK)
+        memcpy(copy->shadow + first, fresh, bytes);
+    return status;
+}
+
+static enum status merge_chunk(struct window_copy *copy, enum merge merge, size_t first, size_t bytes, size_t *conflict)
+{
+    bool updated = memcmp(copy->exposed + first, copy->shadow + first, bytes) != 0;
+    if (!updated && merge == MERGE_REFRESH)
+        return STATUS_OK;
+
+    uint64_t start = report_start();
+    size_t room = (bytes + LINE - 1) / LINE * LINE;
+    struct pool_block block;
+    enum status status = pool_take(copy->device.gpu, updated ? 2 * room : room, &block);
+    if (status != STATUS_OK)
+        return status;
+    status = download(copy, first, bytes, block.data);
+    if (status == STATUS_OK)
+        publish(copy, first, bytes, block.data, conflict);
+    if (status == STATUS_OK && updated)
+        status = refresh(copy, first, bytes, block.data, block.data + room);
+    pool_give(&block);
+    report_transfer(REPORT_STAGED, bytes, start);
+    return status;
+}
+
+enum status window_copy_merge(struct window_copy *copy, enum merge merge, size_t first, size_t end)
+{
+    if (!window_copy_backed(copy))
+        return status_fail(STATUS_BAD_BUFFER, "Free a window before its memory.",
+                           "the window's device memory at %p has been freed", (void *)copy->device.contiguous);
+    size_t conflict = NO_CONFLICT;
+    for (; first < end; first += CHUNK) {
+        enum status status = merge_chunk(copy, merge, first, least(CHUNK, end - first), &conflict);
+        if (status != STATUS_OK)
+            return status;
+    }
+    if (conflict == NO_CONFLICT)
+        return STATUS_OK;
+    return status_fail(STATUS_UNSUPPORTED,
+                       "A window on device memory is MPI_WIN_SEPARATE: its owner must call MPI_Win_sync or another "
+                       "synchronisation between a local store and a remote update of the same place.",
+                       "byte %zu of the window was changed both on the device and by a one-sided operation", conflict);
+}

@@ -1,0 +1,40 @@
+/*
+ * A window on device memory. The application's memory is the private copy of MPI's separate memory model, and the MPI
+ * is given a public copy on the host. The caller keeps two threads from working on one copy.
+ */
+#ifndef GPUFERRY_MPI_RMA_RMA_SEPARATE_H
+#define GPUFERRY_MPI_RMA_RMA_SEPARATE_H
+
+#include <stdbool.h>
+#include <stddef.h>
+
+#include "mpi/datatype/buffer.h"
+
+struct window_copy {
+    struct buffer device; /* all zeros for a window on host memory */
+    char *exposed;        /* the public copy */
+    char *shadow;         /* what each byte was when the two last agreed */
+};
+
+enum merge {
+    MERGE_REFRESH, /* remote updates reach the device; local stores may reach the public copy */
+    MERGE_BOTH,
+};
+
+/* Takes over `device`, which is contiguous, unless it fails. */
+enum status window_copy_open(const struct buffer *device, struct window_copy *copy);
+void window_copy_close(struct window_copy *copy);
+
+/* False once the application has freed the memory. */
+bool window_copy_backed(const struct window_copy *copy);
+
+/* Whether there are remote updates that the device has not seen. */
+bool window_copy_ahead(const struct window_copy *copy);
+
+/*
+ * Merges bytes [first, end). A byte that changed on both sides takes the remote value; the merge goes on, and ends
+ * with STATUS_UNSUPPORTED.
+ */
+enum status window_copy_merge(struct window_copy *copy, enum merge merge, size_t first, size_t end);
+
+#endif

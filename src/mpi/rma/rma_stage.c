@@ -1,0 +1,92 @@
+/*
+ * In an active-target epoch nothing completes before the end, so staging memory can only be bounded by not copying one
+ * buffer over and over. The data is downloaded each time and compared all the same: a program that reuses its buffer
+ * too early usually gets away with it on host memory.
+ */
+#include "mpi/rma/rma_stage.h"
+
+#include <stdlib.h>
+
+static void destroy(struct window_parcel *parcel)
+{
+    stage_close(&parcel->stage);
+    free(parcel);
+}
+
+static void unlist(struct window *window, struct window_parcel *parcel)
+{
+    if (parcel->listed)
+        HASH_DEL(window->sources, parcel);
+    parcel->listed = false;
+}
+
+static struct window_parcel *share(struct window *window, const struct side *side, struct window_parcel *fresh)
+{
+    struct parcel_key *key = &fresh->key;
+    key->buffer = side->buffer;
+    key->count = side->count;
+    key->bytes = fresh->stage.blocks.bytes;
+    key->type = side->type;
+    key->plain = fresh->stage.blocks.items->element.plain;
+
+    struct window_parcel *known = NULL;
+    pthread_mutex_lock(&window->mutex);
+    HASH_FIND(hh, window->sources, key, sizeof *key, known);
+    bool same = known && memcmp(known->stage.packed.data, fresh->stage.packed.data, key->bytes) == 0;
+    if (same) {
+        known->users++;
+    } else {
+        if (known)
+            unlist(window, known);
+        HASH_ADD(hh, window->sources, key, sizeof *key, fresh);
+        fresh->listed = TABLE_ADDED(fresh);
+    }
+    pthread_mutex_unlock(&window->mutex);
+    if (!same)
+        return fresh;
+    destroy(fresh);
+    return known;
+}
+
+enum status window_parcel_open(struct window *window, unsigned flow, bool typed, struct side *side,
+                               struct window_parcel **parcel)
+{
+    struct role role = {.blocks = 1, .flow = flow, .exact = typed};
+    struct window_parcel *fresh = calloc(1, sizeof *fresh);
+    if (!fresh)
+        return status_no_memory("a one-sided operation");
+    fresh->staged = *side;
+    fresh->users = 1;
+
+    struct stage *stage = &fresh->stage;
+    enum status status = stage_open(side, &role, stage);
+    bool staging = status == STATUS_OK && stage->piece_count > 0 && !stage_goes_direct(stage, OPERATION_OTHER);
+    if (staging && flow == FLOW_IN)
+        role.exact |= mirror_needed(stage->blocks.items, stage->blocks.count, false);
+    if (status == STATUS_OK)
+        status = staging ? stage_redirect(stage, &role, &fresh->staged) : stage_await(stage, 1);
+    if (status == STATUS_OK && staging)
+        status = stage_download(stage, 1);
+    if (status != STATUS_OK || !staging) {
+        destroy(fresh);
+        return status;
+    }
+
+    /* A mirror is not shared: its datatype's handle may since have come to mean another layout. */
+    *parcel = flow == FLOW_IN && !stage->mirror.memory.data ? share(window, side, fresh) : fresh;
+    *side = (*parcel)->staged;
+    return STATUS_OK;
+}
+
+void window_parcel_release(struct window *window, struct window_parcel *parcel)
+{
+    if (!parcel)
+        return;
+    pthread_mutex_lock(&window->mutex);
+    bool last = --parcel->users == 0;
+    if (last)
+        unlist(window, parcel);
+    pthread_mutex_unlock(&window->mutex);
+    if (last)
+        destroy(parcel);
+}

@@ -1,0 +1,202 @@
+#include "mpi/rma/window_pending.h"
+
+#include <stdlib.h>
+
+#include "mpi/core/error.h"
+#include "mpi/core/request.h"
+#include "mpi/rma/rma_stage.h"
+#include "mpi/rma/window_sync.h"
+#include "real.h"
+
+/* What a passive-target epoch may hold before the shim flushes it, and what an operation costs besides its data. */
+#define PENDING_MAX ((size_t)32 << 20)
+#define OPERATION_COST ((size_t)4 << 10)
+
+struct window_operation {
+    struct window *window;
+    int rank;
+    unsigned long long number;
+    size_t cost;
+    struct window_parcel *parcels[WINDOW_SIDES];
+    size_t first, end; /* of the window's public copy, if the result goes there */
+    struct request *request;
+    atomic_int owners; /* the list of pending operations, and the request */
+    bool pending;
+    struct window_operation *prev, *next;
+};
+
+static int fail(MPI_Win win, enum status status)
+{
+    return status == STATUS_OK ? MPI_SUCCESS : window_raise(win, error_explain(status));
+}
+
+static void disown(void *owner)
+{
+    struct window_operation *operation = owner;
+    if (atomic_fetch_sub(&operation->owners, 1) > 1)
+        return;
+    window_release(operation->window);
+    free(operation);
+}
+
+static void discard(struct window_operation *operation)
+{
+    for (int i = 0; i < WINDOW_SIDES; i++)
+        window_parcel_release(operation->window, operation->parcels[i]);
+    disown(operation);
+}
+
+/* Under the mutex, so that no thread's synchronisation returns while another is still delivering its results. */
+static enum status retire(struct window_operation *operation, bool deliver)
+{
+    struct window *window = operation->window;
+    struct window_parcel *result = operation->parcels[WINDOW_RESULT];
+    enum status status = STATUS_OK;
+    if (deliver && result)
+        status = stage_upload(&result->stage, 1);
+    else if (deliver && operation->first < operation->end)
+        status = window_copy_merge(&window->copy, MERGE_REFRESH, operation->first, operation->end);
+    DL_DELETE(window->pending, operation);
+    operation->pending = false;
+    window->pending_bytes -= operation->cost;
+    window_table_busy--;
+    return status;
+}
+
+int window_pending_complete(struct window *window, int rank, unsigned long long mark, int error_class)
+{
+    struct window_operation *operation, *next, *retired = NULL;
+    pthread_mutex_lock(&window->mutex);
+    DL_FOREACH_SAFE (window->pending, operation, next) {
+        if (operation->number > mark || (rank != WINDOW_EVERY_RANK && rank != operation->rank))
+            continue;
+        enum status status = retire(operation, true);
+        error_class = error_class ? error_class : window_merge_class(status);
+        LL_PREPEND(retired, operation);
+    }
+    pthread_mutex_unlock(&window->mutex);
+    LL_FOREACH_SAFE (retired, operation, next)
+        discard(operation);
+    return error_class;
+}
+
+static int complete_request(void *owner, int rc, MPI_Status *status)
+{
+    struct window_operation *operation = owner;
+    struct window *window = operation->window;
+    (void)status;
+    pthread_mutex_lock(&window->mutex);
+    bool pending = operation->pending;
+    int error_class = pending ? window_merge_class(retire(operation, rc == MPI_SUCCESS)) : MPI_SUCCESS;
+    pthread_mutex_unlock(&window->mutex);
+    if (error_class != MPI_SUCCESS)
+        rc = window_raise(window->handle, error_class);
+    if (pending)
+        discard(operation);
+    return rc;
+}
+
+static const struct request_kind operation_kind = {.complete = complete_request, .destroy = disown};
+
+int window_pending_open(MPI_Win win, int rank, bool with_request, struct window_operation **operation)
+{
+    struct window *window = NULL;
+    enum status status = window_need(win, &window);
+    if (status != STATUS_OK)
+        return fail(win, status);
+    if (window->locks > 0 && window->pending_bytes >= PENDING_MAX) {
+        int rc = window_complete_all(real.Win_flush_local_all, win);
+        if (rc != MPI_SUCCESS)
+            return rc;
+    }
+
+    struct window_operation *fresh = calloc(1, sizeof *fresh);
+    if (!fresh)
+        return fail(win, status_no_memory("a one-sided operation"));
+    if (with_request && (status = request_reserve(&fresh->request)) != STATUS_OK) {
+        free(fresh);
+        return fail(win, status);
+    }
+    window->references++;
+    fresh->window = window;
+    fresh->rank = rank;
+    fresh->cost = OPERATION_COST;
+    atomic_init(&fresh->owners, 1);
+    *operation = fresh;
+    return MPI_SUCCESS;
+}
+
+int window_pending_stage(struct window_operation *operation, int which, bool typed, struct side *side)
+{
+    struct window *window = operation->window;
+    struct window_parcel **parcel = &operation->parcels[which];
+    enum status status = window_parcel_open(window, which == WINDOW_RESULT ? FLOW_OUT : FLOW_IN, typed, side, parcel);
+    if (*parcel)
+        operation->cost += (*parcel)->stage.blocks.bytes;
+    return fail(window->handle, status);
+}
+
+/* Whether all of the side's data lies in the window's own device memory, and if so between which offsets. */
+static bool find_in_copy(const struct window_copy *copy, const struct side *side, size_t *first, size_t *end)
+{
+    MPI_Count lower = 0, extent = 0, start = 0, length = 0, reach = 0;
+    if (!copy->exposed)
+        return false;
+    PMPI_Type_get_extent_x(side->type, &lower, &extent);
+    PMPI_Type_get_true_extent_x(side->type, &start, &length);
+    if (__builtin_mul_overflow(side->count - 1, extent, &reach))
+        return false;
+    size_t offset =
+        (uintptr_t)side->buffer + (size_t)start + (size_t)(reach < 0 ? reach : 0) - (uintptr_t)copy->device.contiguous;
+    size_t span = (size_t)length + (size_t)llabs(reach);
+    if (offset > copy->device.bytes || span > copy->device.bytes - offset)
+        return false;
+    *first = offset;
+    *end = offset + span;
+    return true;
+}
+
+/*
+ * A result that lands in the window itself, as a halo does, goes to the public copy: peers may read it from there as
+ * soon as the closing fence returns, which is before this rank could publish it. Earlier stores are published first,
+ * or a result that equals the shadow would leave them standing.
+ */
+int window_pending_result(struct window_operation *operation, bool typed, size_t limit, struct side *side)
+{
+    struct window *window = operation->window;
+    struct window_copy *copy = &window->copy;
+    if (find_in_copy(copy, side, &operation->first, &operation->end)) {
+        side->buffer = address_step(copy->exposed, (intptr_t)side->buffer - (intptr_t)copy->device.contiguous, 1);
+        pthread_mutex_lock(&window->mutex);
+        enum status status = window_copy_merge(copy, MERGE_BOTH, operation->first, operation->end);
+        pthread_mutex_unlock(&window->mutex);
+        return window_raise(window->handle, window_merge_class(status));
+    }
+    int rc = window_pending_stage(operation, WINDOW_RESULT, typed, side);
+    if (operation->parcels[WINDOW_RESULT])
+        stage_limit(&operation->parcels[WINDOW_RESULT]->stage, limit);
+    return rc;
+}
+
+void window_pending_issued(struct window_operation *operation, MPI_Request *request)
+{
+    struct window *window = operation->window;
+    if (request)
+        operation->owners++;
+    window_table_busy++;
+    pthread_mutex_lock(&window->mutex);
+    operation->number = ++window->issued;
+    operation->pending = true;
+    window->pending_bytes += operation->cost;
+    DL_APPEND(window->pending, operation);
+    pthread_mutex_unlock(&window->mutex);
+    if (request)
+        request_adopt(operation->request, &operation_kind, operation, false, request);
+}
+
+void window_pending_abandon(struct window_operation *operation)
+{
+    if (operation->request)
+        request_abandon(operation->request);
+    discard(operation);
+}

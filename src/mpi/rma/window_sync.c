@@ -1,0 +1,170 @@
+/*
+ * The separate model wants local stores in the public copy by post, fence, unlock and sync, and remote updates in the
+ * private copy by wait, fence, lock and sync. Programs written for the unified model lean on two more, which a rank's
+ * lock on its own window therefore gives: stores are published when it is taken, and updates arrive when it is
+ * released.
+ *
+ * Whatever fails here, the MPI's own call is made, so that no peer is left waiting; the error is raised after it.
+ */
+#include "mpi/rma/window_sync.h"
+
+#include "mpi/rma/window_pending.h"
+#include "real.h"
+
+struct sync {
+    MPI_Win win;
+    struct window *window; /* NULL if there is nothing to do */
+    unsigned long long mark;
+    int error_class;
+};
+
+static struct sync begin(MPI_Win win, struct window *window)
+{
+    return (struct sync){win, window, window ? window_pending_mark(window) : 0, MPI_SUCCESS};
+}
+
+static bool copied(const struct sync *sync)
+{
+    return sync->window && sync->window->copy.exposed;
+}
+
+static bool own(const struct sync *sync, int rank)
+{
+    return copied(sync) && (rank == WINDOW_EVERY_RANK || rank == sync->window->rank);
+}
+
+static void merge(struct sync *sync, enum merge kind)
+{
+    if (!copied(sync) || sync->error_class)
+        return;
+    struct window *window = sync->window;
+    pthread_mutex_lock(&window->mutex);
+    enum status status = window_copy_merge(&window->copy, kind, 0, window->copy.device.bytes);
+    pthread_mutex_unlock(&window->mutex);
+    sync->error_class = window_merge_class(status);
+}
+
+static void complete(struct sync *sync, int rc, int rank)
+{
+    if (sync->window && rc == MPI_SUCCESS)
+        sync->error_class = window_pending_complete(sync->window, rank, sync->mark, sync->error_class);
+}
+
+static int end(const struct sync *sync, int rc)
+{
+    return rc == MPI_SUCCESS ? window_raise(sync->win, sync->error_class) : rc;
+}
+
+static int merge_and_end(struct sync *sync, int rc, enum merge kind)
+{
+    if (rc == MPI_SUCCESS)
+        merge(sync, kind);
+    return end(sync, rc);
+}
+
+/* Publishing is a store to the MPI's window, and may carry kernels' stores that the application did not count. */
+static int honest(const struct sync *sync, int assertion)
+{
+    return copied(sync) ? assertion & ~MPI_MODE_NOSTORE : assertion;
+}
+
+int window_complete_at(int (*call)(int, MPI_Win), int rank, MPI_Win win)
+{
+    struct sync sync = begin(win, window_find_busy(win));
+    int rc = call(rank, win);
+    complete(&sync, rc, rank);
+    return end(&sync, rc);
+}
+
+int window_complete_all(int (*call)(MPI_Win), MPI_Win win)
+{
+    struct sync sync = begin(win, window_find_busy(win));
+    int rc = call(win);
+    complete(&sync, rc, WINDOW_EVERY_RANK);
+    return end(&sync, rc);
+}
+
+int window_fence(int assertion, MPI_Win win)
+{
+    struct sync sync = begin(win, window_find_busy(win));
+    merge(&sync, MERGE_BOTH);
+    int rc = real.Win_fence(honest(&sync, assertion), win);
+    complete(&sync, rc, WINDOW_EVERY_RANK);
+    return merge_and_end(&sync, rc, MERGE_REFRESH);
+}
+
+int window_post(MPI_Group group, int assertion, MPI_Win win)
+{
+    struct sync sync = begin(win, window_find_busy(win));
+    merge(&sync, MERGE_BOTH);
+    return end(&sync, real.Win_post(group, honest(&sync, assertion), win));
+}
+
+int window_wait(MPI_Win win)
+{
+    struct sync sync = begin(win, window_find_busy(win));
+    return merge_and_end(&sync, real.Win_wait(win), MERGE_REFRESH);
+}
+
+int window_test(MPI_Win win, int *flag)
+{
+    int rc = real.Win_test(win, flag);
+    if (rc != MPI_SUCCESS || !*flag)
+        return rc;
+    struct sync sync = begin(win, window_find_busy(win));
+    return merge_and_end(&sync, rc, MERGE_REFRESH);
+}
+
+/* Locks are counted on every window, since device buffers may first appear in the middle of the epoch. */
+static int locked(int rc, int rank, MPI_Win win)
+{
+    struct window *window = NULL;
+    if (rc != MPI_SUCCESS || rank == MPI_PROC_NULL || window_need(win, &window) != STATUS_OK)
+        return rc;
+    window->locks++;
+    struct sync sync = {.win = win, .window = window};
+    return merge_and_end(&sync, rc, own(&sync, rank) ? MERGE_BOTH : MERGE_REFRESH);
+}
+
+int window_lock(int lock_type, int rank, int assertion, MPI_Win win)
+{
+    return locked(real.Win_lock(lock_type, rank, assertion, win), rank, win);
+}
+
+int window_lock_all(int assertion, MPI_Win win)
+{
+    return locked(real.Win_lock_all(assertion, win), WINDOW_EVERY_RANK, win);
+}
+
+static int unlocked(struct sync *sync, int rc, int rank)
+{
+    if (rc == MPI_SUCCESS && sync->window && rank != MPI_PROC_NULL)
+        sync->window->locks--;
+    complete(sync, rc, rank);
+    return own(sync, rank) ? merge_and_end(sync, rc, MERGE_REFRESH) : end(sync, rc);
+}
+
+int window_unlock(int rank, MPI_Win win)
+{
+    struct sync sync = begin(win, window_find(win));
+    merge(&sync, MERGE_BOTH);
+    return unlocked(&sync, real.Win_unlock(rank, win), rank);
+}
+
+int window_unlock_all(MPI_Win win)
+{
+    struct sync sync = begin(win, window_find(win));
+    merge(&sync, MERGE_BOTH);
+    return unlocked(&sync, real.Win_unlock_all(win), WINDOW_EVERY_RANK);
+}
+
+/* The MPI's call is a memory barrier, which is needed on both sides of the merge. */
+int window_sync(MPI_Win win)
+{
+    struct sync sync = begin(win, window_find_busy(win));
+    int rc = real.Win_sync(win);
+    if (rc != MPI_SUCCESS || !copied(&sync))
+        return rc;
+    merge(&sync, MERGE_BOTH);
+    return end(&sync, real.Win_sync(win));
+}

@@ -1,0 +1,63 @@
+/* What the shim keeps about a window. A window has a record from its first need of one until it is freed. */
+#ifndef GPUFERRY_MPI_RMA_WINDOW_TABLE_H
+#define GPUFERRY_MPI_RMA_WINDOW_TABLE_H
+
+#include <mpi.h>
+#include <pthread.h>
+#include <stdatomic.h>
+
+#include "base/table.h"
+#include "mpi/rma/rma_separate.h"
+
+struct window {
+    MPI_Win handle;
+    atomic_int references;
+    atomic_int locks; /* passive-target epochs that this process has open */
+
+    /* Guards the rest. It is held while data moves to the device, but never across a call of the MPI. */
+    pthread_mutex_t mutex;
+    struct window_operation *pending; /* staged and not yet complete, oldest first */
+    struct window_parcel *sources;    /* their origin buffers, by address */
+    atomic_size_t pending_bytes;
+    atomic_ullong issued;
+
+    struct window_copy copy;
+    int rank;                /* this process's; known only if there is a copy */
+    atomic_bool model_asked; /* the application has read MPI_WIN_MODEL */
+    struct window *next;
+    UT_hash_handle hh;
+};
+
+/* The number of copies and pending operations. While it is zero, synchronisation needs no look-up. */
+extern atomic_int window_table_busy;
+
+/* A record that is not yet in the table, with one reference; NULL if there is no memory. */
+struct window *window_new(void);
+
+/* Enters a record under its handle, and gives the table the caller's reference. */
+void window_enter(struct window *window, MPI_Win handle);
+
+/* The record, valid until the window is freed; or NULL. */
+struct window *window_find(MPI_Win handle);
+
+/* The same, but it may be NULL for a window with no copy and no pending operation. */
+static inline struct window *window_find_busy(MPI_Win handle)
+{
+    return atomic_load_explicit(&window_table_busy, memory_order_relaxed) ? window_find(handle) : NULL;
+}
+
+/* The record, made if need be. */
+enum status window_need(MPI_Win handle, struct window **window);
+
+/* Takes the record out of the table and gives its reference to the caller; or NULL. */
+struct window *window_remove(MPI_Win handle);
+
+void window_release(struct window *window);
+
+/* Like error_explain, but STATUS_OK gives MPI_SUCCESS and a merge's STATUS_UNSUPPORTED gives MPI_ERR_RMA_CONFLICT. */
+int window_merge_class(enum status status);
+
+/* Calls the window's error handler, unless the class is MPI_SUCCESS. */
+int window_raise(MPI_Win handle, int error_class);
+
+#endif

@@ -1,0 +1,20 @@
+/*
+ * Proof that the MPI can be handed device memory. Its own claim is not enough, since that mostly tells how it was
+ * built: the transport that it has selected must have its CUDA support loaded.
+ */
+#ifndef GPUFERRY_MPI_ROUTE_EVIDENCE_H
+#define GPUFERRY_MPI_ROUTE_EVIDENCE_H
+
+#include <stdbool.h>
+
+#include "loader/object.h"
+
+struct evidence {
+    bool cuda_aware;
+    const char *reason; /* a clause for the log */
+};
+
+/* `library` is the MPI, already initialised. No buffer is tried, and nothing is loaded or initialised. */
+struct evidence evidence_gather(const struct object *library);
+
+#endif

@@ -1,0 +1,30 @@
+#include "mpi/route/route_rule.h"
+
+#include "base/settings.h"
+#include "cuda/scratch.h"
+
+/* The MPI's copies on the device cost a collective up to four context switches if ranks time-slice the GPU. */
+#define DIRECT_MOVE_MIN ((size_t)1 << 20)
+
+/*
+ * CUDA-aware MPIs reduce on the CPU or crash, fail to export pool and virtual memory, page managed memory back and
+ * forth, and keep streams in the first context that they meet.
+ */
+static bool done_well_by_mpi(const struct route_case *transfer)
+{
+    bool large_move = transfer->operation == OPERATION_MOVE && (transfer->mps || transfer->bytes >= DIRECT_MOVE_MIN);
+    return transfer->cuda_aware && transfer->memory == MEMORY_DEVICE && transfer->familiar_context &&
+           (transfer->operation == OPERATION_POINT_TO_POINT || large_move);
+}
+
+enum route route_rule(const struct route_case *transfer)
+{
+    bool forced = transfer->setting == ROUTE_SETTING_DIRECT;
+    if (transfer->setting == ROUTE_SETTING_STAGE || !transfer->one_place || !(forced || done_well_by_mpi(transfer)))
+        return ROUTE_STAGE;
+    if (transfer->contiguous)
+        return ROUTE_DIRECT;
+    if (transfer->operation == OPERATION_POINT_TO_POINT && transfer->bytes <= SCRATCH_MAX)
+        return ROUTE_DIRECT_PACKED;
+    return forced ? ROUTE_DIRECT : ROUTE_STAGE;
+}

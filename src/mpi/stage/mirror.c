@@ -1,0 +1,72 @@
+#include "mpi/stage/mirror.h"
+
+#include <stdlib.h>
+
+enum { ALIGNMENT = 64, MARGIN_MAX = 4096, FRAGMENT_MIN = 2048 };
+
+/* Data that reaches further lies in unrelated allocations, and there may not be the address space to mirror it. */
+#define NEEDED_SPAN_MAX ((size_t)16 << 30)
+
+#ifdef OPEN_MPI
+enum { LAYOUT_MATTERS = 0 };
+#else
+enum { LAYOUT_MATTERS = 1 };
+#endif
+
+/* The margin is for operators that assign whole structures, padding included. */
+static bool measure(const struct block *blocks, int count, uintptr_t *start, size_t *span)
+{
+    uintptr_t low = UINTPTR_MAX, high = 0;
+    for (const struct block *block = blocks; block < blocks + count; block++) {
+        MPI_Count true_start = 0, true_extent = 0;
+        PMPI_Type_get_true_extent_x(block->element.type, &true_start, &true_extent);
+        size_t stride = (size_t)llabs(block->element.extent), margin = stride < MARGIN_MAX ? stride : MARGIN_MAX, reach;
+        if (__builtin_mul_overflow(block->count - 1, stride, &reach))
+            return false;
+        uintptr_t end, first = (uintptr_t)block->origin + (uintptr_t)true_start - margin;
+        first -= block->element.extent < 0 ? reach : 0;
+        if (__builtin_add_overflow(first + (size_t)true_extent + 2 * margin, reach, &end) || end < first)
+            return false;
+        low = first < low ? first : low;
+        high = end > high ? end : high;
+    }
+    *start = low / ALIGNMENT * ALIGNMENT;
+    *span = high - *start;
+    return true;
+}
+
+bool mirror_needed(const struct block *blocks, int count, bool cut_by_extent)
+{
+    size_t bytes = 0, span;
+    uintptr_t start;
+    bool differs = false;
+    for (int i = 0; LAYOUT_MATTERS && i < count; i++) {
+        const struct element *element = &blocks[i].element;
+        differs |= element->uneven || (cut_by_extent && element->extent != (MPI_Count)element->size);
+        bytes += (size_t)blocks[i].count * element->size;
+    }
+    return differs && bytes > FRAGMENT_MIN && measure(blocks, count, &start, &span) && span <= NEEDED_SPAN_MAX;
+}
+
+/* Only the pages with data are touched. */
+enum status mirror_open(const struct block *blocks, int count, struct mirror *mirror)
+{
+    uintptr_t start;
+    size_t span;
+    if (!measure(blocks, count, &start, &span) || __builtin_add_overflow(span, ALIGNMENT, &span))
+        return status_no_memory("a host copy of the datatype's layout");
+    enum status status = pool_take(NULL, span, &mirror->memory);
+    if (status == STATUS_OK)
+        mirror->shift = (MPI_Count)(((uintptr_t)mirror->memory.data + ALIGNMENT - 1) / ALIGNMENT * ALIGNMENT - start);
+    return status;
+}
+
+struct buffer mirror_view(const struct mirror *mirror, const struct buffer *buffer)
+{
+    return (struct buffer){.origin = address_step(buffer->origin, mirror->shift, 1),
+                           .count = buffer->count,
+                           .layout = buffer->layout,
+                           .bytes = buffer->bytes,
+                           .contiguous = buffer->contiguous ? address_step(buffer->contiguous, mirror->shift, 1) : NULL,
+                           .place = BUFFER_HOST};
+}

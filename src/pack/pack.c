@@ -1,0 +1,130 @@
+#include "pack/pack.h"
+
+#include <string.h>
+
+#include "cuda/pool.h"
+#include "pack/pack_copies.h"
+#include "pack/pack_kernel.h"
+#include "pack/pack_sorted.h"
+#include "pack/region.h"
+
+/* The host moves an array of structures field by field, so it takes as much at a time as stays in its cache. */
+#define HOST_WINDOW ((size_t)32 << 10)
+#define BOUNCE_MAX ((size_t)8 << 20)
+
+/* Rough costs in nanoseconds. */
+#define SORTED_RUN_COST 50
+#define SORTED_COST 20000
+
+static struct pack window_of(const struct pack *pack, size_t done, size_t bytes_max)
+{
+    struct pack window = *pack;
+    window.range.offset += done;
+    window.range.length = pack->range.length - done < bytes_max ? pack->range.length - done : bytes_max;
+    window.packed += done;
+    return window;
+}
+
+static enum status move_host_strip(void *context, const struct strip *strip)
+{
+    const struct pack *pack = context;
+    strip_move_on_host(strip, pack->packed, pack->unpacking);
+    return STATUS_OK;
+}
+
+static enum status move_on_host(const struct pack *pack)
+{
+    enum status status = STATUS_OK;
+    for (size_t done = 0; done < pack->range.length && status == STATUS_OK; done += HOST_WINDOW) {
+        struct pack window = window_of(pack, done, HOST_WINDOW);
+        status = strip_walk(&window.range, move_host_strip, &window);
+    }
+    return status;
+}
+
+static bool sorting_pays(const struct pack *pack)
+{
+    struct pack_estimate copies = pack_copies_estimate(pack);
+    return copies.time > SORTED_COST + copies.rows * SORTED_RUN_COST + pack->range.length / 4;
+}
+
+static enum status move_with_host(const struct pack *pack)
+{
+    enum status status = pack->mixed ? gpu_await_application(pack->gpu) : STATUS_OK;
+    if (status != STATUS_OK)
+        return status;
+    return sorting_pays(pack) ? pack_sorted_move(pack) : pack_copies_queue(pack, pack_direction(pack));
+}
+
+static enum status copy_packed(const struct pack *pack, bool on_device, void *to, const void *from)
+{
+    if (on_device) {
+        enum copy_direction direction = pack->unpacking ? COPY_DOWNLOAD : COPY_UPLOAD;
+        return pack_settle(pack->gpu, copy_bytes(pack->gpu, direction, to, from, pack->range.length));
+    }
+    memcpy(to, from, pack->range.length);
+    return STATUS_OK;
+}
+
+/* Goes through a staging block, when the packed bytes are where the CPU or the kernel cannot reach them. */
+static enum status bounce(const struct pack *pack, bool on_device, bool by_kernel)
+{
+    struct pool_block block = {0};
+    enum status status = pool_take(pack->gpu, window_of(pack, 0, BOUNCE_MAX).range.length, &block);
+    for (size_t done = 0; done < pack->range.length && status == STATUS_OK; done += BOUNCE_MAX) {
+        struct pack window = window_of(pack, done, BOUNCE_MAX);
+        char *packed = window.packed;
+        window.packed = block.data;
+        if (pack->unpacking)
+            status = copy_packed(&window, on_device, block.data, packed);
+        if (status == STATUS_OK && !(by_kernel && pack_kernel_queue(&window)))
+            status = move_with_host(&window);
+        status = pack_settle(pack->gpu, status);
+        if (status == STATUS_OK && !pack->unpacking)
+            status = copy_packed(&window, on_device, packed, block.data);
+    }
+    pool_give(&block);
+    return status;
+}
+
+static uintptr_t start_of(const struct shape_range *range)
+{
+    return range->origin + (uintptr_t)range->part.offset;
+}
+
+static bool is_one_run(const struct pack *pack)
+{
+    const struct shape_range *range = &pack->range;
+    return range->part.node == SHAPE_RUN && !pack->mixed &&
+           memory_holds(pack->memory, start_of(range), range->part.size);
+}
+
+static enum status move_run(const struct pack *pack, bool on_device)
+{
+    const struct shape_range *range = &pack->range;
+    char *data = (char *)(start_of(range) + range->offset);
+    return copy_bytes(pack->gpu, on_device ? COPY_ON_DEVICE : pack_direction(pack),
+                      pack->unpacking ? data : pack->packed, pack->unpacking ? pack->packed : data, range->length);
+}
+
+static enum status move_on_gpu(const struct pack *pack)
+{
+    bool on_device = pointer_on_device(pack->packed);
+    if (is_one_run(pack))
+        return move_run(pack, on_device);
+    if (pack_kernel_pays(pack, on_device))
+        return pack_kernel_queue(pack) ? STATUS_OK : bounce(pack, on_device, true);
+    if (!on_device)
+        return move_with_host(pack);
+    return pack->mixed || sorting_pays(pack) ? bounce(pack, true, false) : pack_copies_queue(pack, COPY_ON_DEVICE);
+}
+
+enum status pack_move(const struct pack *pack)
+{
+    if (!pack->gpu)
+        return move_on_host(pack);
+    enum status status = gpu_order(pack->gpu);
+    if (status == STATUS_OK)
+        status = move_on_gpu(pack);
+    return status == STATUS_OK ? status : pack_settle(pack->gpu, status);
+}

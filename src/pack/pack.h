@@ -1,0 +1,34 @@
+/* Moving a range of a shape to or from packed form, by the quickest way that the memory and the driver allow. */
+#ifndef GPUFERRY_PACK_PACK_H
+#define GPUFERRY_PACK_PACK_H
+
+#include "cuda/copy.h"
+#include "cuda/cuda_context.h"
+#include "pack/strip.h"
+
+struct pack {
+    struct shape_range range;
+    char *packed; /* holds just that range; on the host or, if there is a gpu, on a device */
+    bool unpacking;
+    struct gpu *gpu;             /* of `memory`; NULL if all the data is on the host */
+    const struct memory *memory; /* an allocation that holds some of the data */
+    bool mixed;                  /* some of the data is out of the gpu's reach */
+};
+
+/* Queues the move after the application's earlier work; gpu_finish ends it. After a failure nothing is left running. */
+enum status pack_move(const struct pack *pack);
+
+/* The direction of copies between the data and packed bytes on the host. */
+static inline enum copy_direction pack_direction(const struct pack *pack)
+{
+    return pack->unpacking ? COPY_UPLOAD : COPY_DOWNLOAD;
+}
+
+/* Waits for what is queued, even after a failure, and returns the first failure. */
+static inline enum status pack_settle(struct gpu *gpu, enum status status)
+{
+    enum status finished = gpu_finish(gpu);
+    return status == STATUS_OK ? finished : status;
+}
+
+#endif

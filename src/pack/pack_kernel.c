@@ -1,0 +1,158 @@
+/*
+ * The tables of shapes lie one after another in an arena on the device, which starts afresh when it is full. Nothing is
+ * ever freed, because cuMemFree waits for the application's kernels. Uploads and launches share the gpu's stream, so a
+ * table is overwritten only after the kernels that read it.
+ */
+#include "pack/pack_kernel.h"
+
+#include <pthread.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/clock.h"
+#include "cuda/driver.h"
+#include "cuda/kernel.h"
+#include "cuda/kernels/pack.h"
+#include "pack/pack_copies.h"
+
+/* The small arena is left for the large one the first time it is too small. */
+#define ARENA_SMALL ((size_t)2 << 20)
+#define ARENA_LARGE ((size_t)26 << 20)
+#define SLOTS 1024
+
+/* Rough costs in nanoseconds. */
+#define LAUNCH_COST 6000
+#define CONTEXT_SWITCH_COST 140000
+#define LOAD_PATIENCE MILLISECOND
+
+struct arena {
+    struct arena *next;
+    struct gpu *gpu;
+    pthread_mutex_t lock; /* held from finding a table until its kernel is queued */
+    CUdeviceptr base;
+    size_t size, used;
+    struct slot {
+        uint64_t serial;
+        size_t offset;
+    } slots[SLOTS];
+};
+
+static const struct kernel kernel = {
+#include "pack.ptx.inc"
+    , "gpuferry_pack"};
+
+static struct arena *_Atomic arenas;
+
+static struct arena *arena_of(struct gpu *gpu)
+{
+    for (;;) {
+        struct arena *first = arenas;
+        for (struct arena *arena = first; arena; arena = arena->next)
+            if (arena->gpu == gpu)
+                return arena;
+        struct arena *added = malloc(sizeof *added);
+        if (!added)
+            return NULL;
+        *added = (struct arena){.next = first, .gpu = gpu, .lock = PTHREAD_MUTEX_INITIALIZER};
+        if (!atomic_compare_exchange_strong(&arenas, &first, added))
+            free(added);
+    }
+}
+
+static size_t node_bytes(const struct shape *shape)
+{
+    return shape->node_count * sizeof *shape->nodes;
+}
+
+static size_t table_bytes(const struct shape *shape)
+{
+    return node_bytes(shape) + shape->piece_count * sizeof *shape->pieces;
+}
+
+static bool make_room(struct arena *arena, size_t bytes)
+{
+    if (arena->used + bytes <= arena->size)
+        return true;
+    size_t size = arena->size == 0 && bytes <= ARENA_SMALL ? ARENA_SMALL : ARENA_LARGE;
+    struct gpu_scope scope;
+    if (size > arena->size && gpu_enter(arena->gpu, &scope) == STATUS_OK) {
+        CUdeviceptr base = 0;
+        if (driver.cuMemAlloc(&base, size) == CUDA_SUCCESS) {
+            arena->base = base;
+            arena->size = size;
+        }
+        gpu_leave(&scope);
+    }
+    if (bytes > arena->size)
+        return false;
+    arena->used = 0;
+    memset(arena->slots, 0, sizeof arena->slots);
+    return true;
+}
+
+/* Waits for the upload, since the shape may be freed as soon as the move is queued. */
+static bool upload(struct arena *arena, const struct shape *shape, struct slot *slot)
+{
+    size_t nodes = node_bytes(shape), bytes = table_bytes(shape);
+    if (!make_room(arena, bytes))
+        return false;
+    char *table = (char *)(uintptr_t)arena->base + arena->used;
+    enum status status = copy_bytes(arena->gpu, COPY_UPLOAD, table, shape->nodes, nodes);
+    if (status == STATUS_OK)
+        status = copy_bytes(arena->gpu, COPY_UPLOAD, table + nodes, shape->pieces, bytes - nodes);
+    if (pack_settle(arena->gpu, status) != STATUS_OK)
+        return false;
+    *slot = (struct slot){shape->serial, arena->used};
+    arena->used += bytes;
+    return true;
+}
+
+static uint32_t widest_word(const struct pack *pack)
+{
+    const struct shape_range *range = &pack->range;
+    uint64_t bits = range->shape->address_bits | (range->origin + (uintptr_t)range->part.offset) | range->offset |
+                    range->length | (uintptr_t)pack->packed | PACK_WORD_MAX;
+    return (uint32_t)(bits & -bits);
+}
+
+bool pack_kernel_pays(const struct pack *pack, bool on_device)
+{
+    if (pack->mixed || pack->range.part.node == SHAPE_RUN || table_bytes(pack->range.shape) > ARENA_LARGE)
+        return false;
+    bool copies_switch = on_device || pack->memory->kind == MEMORY_MANAGED;
+    size_t cost = LAUNCH_COST + (copies_switch || gpu_identity(pack->gpu)->mps ? 0 : CONTEXT_SWITCH_COST);
+    if (widest_word(pack) < sizeof(uint32_t))
+        cost += pack->range.length / (on_device ? 128 : 8);
+    return pack_copies_slower_than(pack, cost) && kernel_ready(pack->gpu, &kernel, LOAD_PATIENCE);
+}
+
+bool pack_kernel_queue(const struct pack *pack)
+{
+    const struct shape *shape = pack->range.shape;
+    struct pack_argument argument = {
+        .node_count = (uint32_t)shape->node_count,
+        .piece_count = (uint32_t)shape->piece_count,
+        .origin = pack->range.origin + (uintptr_t)pack->range.part.offset,
+        .packed = kernel_address(pack->gpu, pack->packed, pack->range.length),
+        .offset = pack->range.offset,
+        .length = pack->range.length,
+        .root = shape->nodes[pack->range.part.node],
+        .word = widest_word(pack),
+        .unpacking = pack->unpacking,
+    };
+    struct arena *arena = argument.packed ? arena_of(pack->gpu) : NULL;
+    if (!arena)
+        return false;
+
+    pthread_mutex_lock(&arena->lock);
+    struct slot *slot = &arena->slots[shape->serial % SLOTS];
+    bool queued = slot->serial == shape->serial || upload(arena, shape, slot);
+    if (queued) {
+        argument.nodes = arena->base + slot->offset;
+        argument.pieces = argument.nodes + node_bytes(shape);
+        queued = kernel_launch(pack->gpu, &kernel, argument.length / argument.word, &argument) == STATUS_OK;
+    }
+    pthread_mutex_unlock(&arena->lock);
+    return queued;
+}

@@ -1,0 +1,13 @@
+/* Moving a shape with one launch of the pack kernel. */
+#ifndef GPUFERRY_PACK_PACK_KERNEL_H
+#define GPUFERRY_PACK_PACK_KERNEL_H
+
+#include "pack/pack.h"
+
+/* Whether the kernel beats copies here, and is ready. `on_device` tells where the packed bytes are. */
+bool pack_kernel_pays(const struct pack *pack, bool on_device);
+
+/* For a move that pays. False if the kernel cannot reach the packed bytes or fails to start; nothing has moved then. */
+bool pack_kernel_queue(const struct pack *pack);
+
+#endif

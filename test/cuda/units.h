@@ -1,0 +1,18 @@
+#ifndef GPUFERRY_TEST_UNITS_H
+#define GPUFERRY_TEST_UNITS_H
+
+#include "cuda/cuda_context.h"
+#include "cuda/named.h"
+#include "support/device.h"
+
+#define KIB ((size_t)1 << 10)
+#define MIB ((size_t)1 << 20)
+
+extern const struct named_case copy_cases[], gpu_cases[], pointer_cases[], pool_cases[];
+
+struct gpu *gpu_holding(const void *buffer);
+
+/* Starts device 0, and gives its gpu. */
+struct gpu *start_gpu(void);
+
+#endif

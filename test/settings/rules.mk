@@ -1,1 +1,0 @@
-test/bin/plain/settings/show: $(addprefix $(srcdir)/src/base/,settings.c message.c callsite.c image.c)
