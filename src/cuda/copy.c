@@ -170,40 +170,42 @@ static enum status queue_slices(const struct queue *queue, struct copy_grid to, 
     return queue_each_slice(queue, to, from, width, rows, slices);
 }
 
-enum status copy_strided(struct gpu *gpu, enum copy_direction direction, struct copy_grid to, struct copy_grid from,
-                         size_t width, size_t rows, size_t slices)
+enum status copy_strided(struct cuda_context *cuda, enum copy_direction direction, struct copy_grid to,
+                         struct copy_grid from, size_t width, size_t rows, size_t slices)
 {
     if (width == 0 || rows == 0 || slices == 0)
         return STATUS_OK;
-    struct gpu_scope scope;
-    enum status status = gpu_enter(gpu, &scope);
+    struct cuda_scope scope;
+    enum status status = cuda_enter(cuda, &scope);
     if (status != STATUS_OK)
         return status;
-    struct queue queue = {gpu_stream(gpu, &scope, direction == COPY_ON_DEVICE ? GPU_KERNEL : GPU_HOST_COPY), direction,
-                          !gpu_identity(gpu)->mps};
+    struct queue queue = {cuda_stream(cuda, &scope, direction == COPY_ON_DEVICE ? WORK_KERNEL : WORK_HOST_COPY),
+                          direction, !cuda_identity(cuda)->mps};
     status = queue_slices(&queue, to, from, width, rows, slices);
-    gpu_leave(&scope);
+    cuda_leave(&scope);
     return status;
 }
 
-enum status copy_bytes(struct gpu *gpu, enum copy_direction direction, void *to, const void *from, size_t bytes)
+enum status copy_bytes(struct cuda_context *cuda, enum copy_direction direction, void *to, const void *from,
+                       size_t bytes)
 {
-    return copy_strided(gpu, direction, (struct copy_grid){.start = to}, (struct copy_grid){.start = (void *)from},
+    return copy_strided(cuda, direction, (struct copy_grid){.start = to}, (struct copy_grid){.start = (void *)from},
                         bytes, 1, 1);
 }
 
 /* The thread's own default stream follows both default streams as it is, which saves a call to the driver. */
-enum status copy_alone(struct gpu *gpu, enum copy_direction direction, void *to, const void *from, size_t bytes)
+enum status copy_alone(struct cuda_context *cuda, enum copy_direction direction, void *to, const void *from,
+                       size_t bytes)
 {
-    bool ordered = settings_get()->sync == SYNC_DEFAULT_STREAM && gpu_is_current(gpu);
-    struct gpu_scope scope;
-    enum status status = ordered ? STATUS_OK : gpu_order(gpu);
-    if (status != STATUS_OK || (status = gpu_enter(gpu, &scope)) != STATUS_OK)
+    bool ordered = settings_get()->sync == SYNC_DEFAULT_STREAM && cuda_is_current(cuda);
+    struct cuda_scope scope;
+    enum status status = ordered ? STATUS_OK : cuda_order(cuda);
+    if (status != STATUS_OK || (status = cuda_enter(cuda, &scope)) != STATUS_OK)
         return status;
-    struct queue queue = {ordered ? CU_STREAM_PER_THREAD : gpu_stream(gpu, &scope, GPU_HOST_COPY), direction,
-                          !gpu_identity(gpu)->mps};
+    struct queue queue = {ordered ? CU_STREAM_PER_THREAD : cuda_stream(cuda, &scope, WORK_HOST_COPY), direction,
+                          !cuda_identity(cuda)->mps};
     status = queue_bytes(&queue, to, from, bytes);
     CUresult waited = driver.cuStreamSynchronize(queue.stream);
-    gpu_leave(&scope);
+    cuda_leave(&scope);
     return status == STATUS_OK ? driver_check("cuStreamSynchronize", waited) : status;
 }

@@ -1,6 +1,6 @@
 /*
- * Copies, queued on a gpu's stream: call gpu_order before the first and gpu_finish after the last. Host memory may be
- * pageable or pinned, but one copy must not cross the end of a pinned range.
+ * Copies, queued on a context's stream: call cuda_order before the first and cuda_finish after the last. Host memory
+ * may be pageable or pinned, but one copy must not cross the end of a pinned range.
  */
 #ifndef GPUFERRY_CUDA_COPY_H
 #define GPUFERRY_CUDA_COPY_H
@@ -13,10 +13,12 @@
 enum copy_direction { COPY_DOWNLOAD, COPY_UPLOAD, COPY_ON_DEVICE };
 
 /* A small upload avoids the context switch that it would cost on a time-sliced GPU. */
-enum status copy_bytes(struct gpu *gpu, enum copy_direction direction, void *to, const void *from, size_t bytes);
+enum status copy_bytes(struct cuda_context *cuda, enum copy_direction direction, void *to, const void *from,
+                       size_t bytes);
 
-/* The same from gpu_order to gpu_finish, for a copy that has no other to share them with. */
-enum status copy_alone(struct gpu *gpu, enum copy_direction direction, void *to, const void *from, size_t bytes);
+/* The same from cuda_order to cuda_finish, for a copy that has no other to share them with. */
+enum status copy_alone(struct cuda_context *cuda, enum copy_direction direction, void *to, const void *from,
+                       size_t bytes);
 
 /* One end of a strided copy: the distances in bytes between rows and between slices. */
 struct copy_grid {
@@ -26,7 +28,7 @@ struct copy_grid {
 };
 
 /* Copies `slices` times `rows` rows of `width` bytes, in as few calls as the driver's limits on pitches allow. */
-enum status copy_strided(struct gpu *gpu, enum copy_direction direction, struct copy_grid to, struct copy_grid from,
-                         size_t width, size_t rows, size_t slices);
+enum status copy_strided(struct cuda_context *cuda, enum copy_direction direction, struct copy_grid to,
+                         struct copy_grid from, size_t width, size_t rows, size_t slices);
 
 #endif

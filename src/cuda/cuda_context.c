@@ -1,7 +1,7 @@
 /*
  * A context can be reset or destroyed at any time between two calls. Its handle may then be reused, and passing it or
- * one of its streams to the driver may crash. So each gpu owns a one-byte allocation, the sentinel, which goes when the
- * context does. Asking for its buffer ID is safe on every driver, and IDs are never reused.
+ * one of its streams to the driver may crash. So each context owns a one-byte allocation, the sentinel, which goes when
+ * the context does. Asking for its buffer ID is safe on every driver, and IDs are never reused.
  */
 #include "cuda/cuda_context.h"
 
@@ -14,8 +14,8 @@
 #include "cuda/cuda_context_state.h"
 #include "cuda/driver.h"
 
-static struct gpu *_Atomic gpus;
-static struct gpu *_Atomic latest;
+static struct cuda_context *_Atomic contexts;
+static struct cuda_context *_Atomic latest;
 static pthread_mutex_t creation_lock = PTHREAD_MUTEX_INITIALIZER;
 
 static CUresult find_buffer_id(CUdeviceptr address, unsigned long long *id)
@@ -28,25 +28,25 @@ static CUresult find_buffer_id(CUdeviceptr address, unsigned long long *id)
 /* One call of the application's asks many times. */
 static _Thread_local struct check {
     unsigned long long visit;
-    const struct gpu *gpu;
+    const struct cuda_context *cuda;
 } checked;
 
-/* Death takes proof, because the registrations of a dead gpu are not undone. */
-bool gpu_alive(struct gpu *gpu)
+/* Death takes proof, because the registrations of a dead context are not undone. */
+bool cuda_alive(struct cuda_context *cuda)
 {
-    if (atomic_load_explicit(&gpu->dead, memory_order_relaxed))
+    if (atomic_load_explicit(&cuda->dead, memory_order_relaxed))
         return false;
-    if (driver_visit && checked.visit == driver_visit && checked.gpu == gpu)
+    if (driver_visit && checked.visit == driver_visit && checked.cuda == cuda)
         return true;
     unsigned long long id = 0;
-    CUresult result = find_buffer_id(gpu->sentinel, &id);
+    CUresult result = find_buffer_id(cuda->sentinel, &id);
     if (result != CUDA_SUCCESS && !driver_denies(result))
         return true;
-    if (result == CUDA_SUCCESS && id == gpu->sentinel_id) {
-        checked = (struct check){driver_visit, gpu};
+    if (result == CUDA_SUCCESS && id == cuda->sentinel_id) {
+        checked = (struct check){driver_visit, cuda};
         return true;
     }
-    gpu->dead = true;
+    cuda->dead = true;
     return false;
 }
 
@@ -57,9 +57,9 @@ static void exchange_capture_mode(int *mode)
         driver.cuThreadExchangeStreamCaptureMode(mode);
 }
 
-static enum status enter_context(CUcontext context, struct gpu_scope *scope)
+static enum status enter_context(CUcontext context, struct cuda_scope *scope)
 {
-    *scope = (struct gpu_scope){.capture_mode = CU_STREAM_CAPTURE_MODE_RELAXED, .saved_errno = errno};
+    *scope = (struct cuda_scope){.capture_mode = CU_STREAM_CAPTURE_MODE_RELAXED, .saved_errno = errno};
     CUcontext current = NULL;
     enum status status = DRIVER(cuCtxGetCurrent, &current);
     scope->pushed = current != context;
@@ -70,16 +70,16 @@ static enum status enter_context(CUcontext context, struct gpu_scope *scope)
     return status;
 }
 
-enum status gpu_enter(struct gpu *gpu, struct gpu_scope *scope)
+enum status cuda_enter(struct cuda_context *cuda, struct cuda_scope *scope)
 {
-    if (gpu_alive(gpu))
-        return enter_context(gpu->context, scope);
-    *scope = (struct gpu_scope){0};
+    if (cuda_alive(cuda))
+        return enter_context(cuda->context, scope);
+    *scope = (struct cuda_scope){0};
     return status_fail(STATUS_DRIVER, "Complete every transfer before the device is reset or its context destroyed.",
                        "the buffer's CUDA context no longer exists");
 }
 
-void gpu_leave(struct gpu_scope *scope)
+void cuda_leave(struct cuda_scope *scope)
 {
     if (scope->queued_on)
         scope->queued_on->queued++;
@@ -90,78 +90,78 @@ void gpu_leave(struct gpu_scope *scope)
     errno = scope->saved_errno;
 }
 
-static enum status identify(struct gpu *gpu)
+static enum status identify(struct cuda_context *cuda)
 {
-    enum status status = DRIVER(cuCtxGetDevice, &gpu->device);
+    enum status status = DRIVER(cuCtxGetDevice, &cuda->device);
     if (status != STATUS_OK)
         return status;
     int mps = 0;
-    gpu->identity.mps =
-        driver.cuDeviceGetAttribute(&mps, CU_DEVICE_ATTRIBUTE_MPS_ENABLED, gpu->device) == CUDA_SUCCESS && mps;
-    status = DRIVER(cuDeviceTotalMem, &gpu->identity.memory, gpu->device);
+    cuda->identity.mps =
+        driver.cuDeviceGetAttribute(&mps, CU_DEVICE_ATTRIBUTE_MPS_ENABLED, cuda->device) == CUDA_SUCCESS && mps;
+    status = DRIVER(cuDeviceTotalMem, &cuda->identity.memory, cuda->device);
     if (status != STATUS_OK)
         return status;
     /* Only the later call tells the instances of a partitioned GPU apart. */
-    return driver.cuDeviceGetUuid_v2 ? DRIVER(cuDeviceGetUuid_v2, &gpu->identity.uuid, gpu->device)
-                                     : DRIVER(cuDeviceGetUuid, &gpu->identity.uuid, gpu->device);
+    return driver.cuDeviceGetUuid_v2 ? DRIVER(cuDeviceGetUuid_v2, &cuda->identity.uuid, cuda->device)
+                                     : DRIVER(cuDeviceGetUuid, &cuda->identity.uuid, cuda->device);
 }
 
-static enum status plant_sentinel(struct gpu *gpu)
+static enum status plant_sentinel(struct cuda_context *cuda)
 {
     void *host = NULL;
-    if (driver.cuMemAlloc(&gpu->sentinel, 1) != CUDA_SUCCESS) {
+    if (driver.cuMemAlloc(&cuda->sentinel, 1) != CUDA_SUCCESS) {
         enum status status = DRIVER(cuMemHostAlloc, &host, 1, 0);
         if (status != STATUS_OK)
             return status;
-        gpu->sentinel = (uintptr_t)host;
+        cuda->sentinel = (uintptr_t)host;
     }
-    enum status status = driver_check("cuPointerGetAttributes", find_buffer_id(gpu->sentinel, &gpu->sentinel_id));
+    enum status status = driver_check("cuPointerGetAttributes", find_buffer_id(cuda->sentinel, &cuda->sentinel_id));
     if (status != STATUS_OK && !host)
-        driver.cuMemFree(gpu->sentinel);
+        driver.cuMemFree(cuda->sentinel);
     return status;
 }
 
-static enum status equip(struct gpu *gpu)
+static enum status equip(struct cuda_context *cuda)
 {
-    enum status status = identify(gpu);
+    enum status status = identify(cuda);
     if (status == STATUS_OK)
-        status = DRIVER(cuStreamCreate, &gpu->stream,
+        status = DRIVER(cuStreamCreate, &cuda->stream,
                         settings_get()->sync == SYNC_NONE ? CU_STREAM_NON_BLOCKING : CU_STREAM_DEFAULT);
     if (status != STATUS_OK)
         return status;
-    status = plant_sentinel(gpu);
+    status = plant_sentinel(cuda);
     if (status != STATUS_OK)
-        driver.cuStreamDestroy(gpu->stream);
+        driver.cuStreamDestroy(cuda->stream);
     return status;
 }
 
-static enum status create(CUcontext context, struct gpu **created)
+static enum status create(CUcontext context, struct cuda_context **created)
 {
-    struct gpu *gpu = malloc(sizeof *gpu);
-    if (!gpu)
+    struct cuda_context *cuda = malloc(sizeof *cuda);
+    if (!cuda)
         return status_no_memory("the state of a CUDA context");
-    *gpu = (struct gpu){.next = gpus, .context = context, .lock = PTHREAD_MUTEX_INITIALIZER};
+    *cuda = (struct cuda_context){.next = contexts, .context = context, .lock = PTHREAD_MUTEX_INITIALIZER};
 
-    struct gpu_scope scope;
+    struct cuda_scope scope;
     enum status status = enter_context(context, &scope);
     if (status == STATUS_OK) {
-        status = equip(gpu);
-        gpu_leave(&scope);
+        status = equip(cuda);
+        cuda_leave(&scope);
     }
     if (status != STATUS_OK) {
-        free(gpu);
+        free(cuda);
         return status;
     }
-    gpus = *created = gpu;
+    contexts = *created = cuda;
     return STATUS_OK;
 }
 
 /* With `context` NULL, any context on the device will do. */
-static struct gpu *find(CUcontext context, int device)
+static struct cuda_context *find(CUcontext context, int device)
 {
-    for (struct gpu *gpu = gpus; gpu; gpu = gpu->next)
-        if ((context ? gpu->context == context : gpu->device == device) && gpu_alive(gpu))
-            return gpu;
+    for (struct cuda_context *cuda = contexts; cuda; cuda = cuda->next)
+        if ((context ? cuda->context == context : cuda->device == device) && cuda_alive(cuda))
+            return cuda;
     return NULL;
 }
 
@@ -202,61 +202,61 @@ static enum status create_private_context(int device, CUcontext *context)
     return status == STATUS_OK ? DRIVER(cuCtxPopCurrent, context) : status;
 }
 
-static enum status find_or_create(CUcontext context, int device, struct gpu **gpu)
+static enum status find_or_create(CUcontext context, int device, struct cuda_context **cuda)
 {
-    *gpu = find(context, device);
-    if (*gpu)
+    *cuda = find(context, device);
+    if (*cuda)
         return STATUS_OK;
 
     enum status status = STATUS_OK;
     pthread_mutex_lock(&creation_lock);
-    *gpu = find(context, device);
-    if (!*gpu && !context)
+    *cuda = find(context, device);
+    if (!*cuda && !context)
         status = create_private_context(device, &context);
-    if (!*gpu && status == STATUS_OK)
-        status = create(context, gpu);
+    if (!*cuda && status == STATUS_OK)
+        status = create(context, cuda);
     pthread_mutex_unlock(&creation_lock);
     return status;
 }
 
-enum status gpu_for(const struct memory *memory, struct gpu **gpu)
+enum status cuda_for(const struct memory *memory, struct cuda_context **cuda)
 {
     if (memory->kind == MEMORY_UNKNOWN)
         return memory_check(memory);
     CUcontext context = memory->context ? memory->context : likely_context(memory->device);
-    enum status status = find_or_create(context, memory->device, gpu);
-    if (status == STATUS_OK && *gpu != atomic_load_explicit(&latest, memory_order_relaxed))
-        atomic_store_explicit(&latest, *gpu, memory_order_release);
+    enum status status = find_or_create(context, memory->device, cuda);
+    if (status == STATUS_OK && *cuda != atomic_load_explicit(&latest, memory_order_relaxed))
+        atomic_store_explicit(&latest, *cuda, memory_order_release);
     return status;
 }
 
-enum status gpu_of_thread(struct gpu **gpu)
+enum status cuda_of_thread(struct cuda_context **cuda)
 {
     CUcontext context = driver_loaded() ? live_current_context() : NULL;
-    *gpu = NULL;
-    return context ? find_or_create(context, 0, gpu) : STATUS_OK;
+    *cuda = NULL;
+    return context ? find_or_create(context, 0, cuda) : STATUS_OK;
 }
 
-bool gpu_is_current(const struct gpu *gpu)
+bool cuda_is_current(const struct cuda_context *cuda)
 {
     CUcontext context = NULL;
-    return driver.cuCtxGetCurrent(&context) == CUDA_SUCCESS && context == gpu->context;
+    return driver.cuCtxGetCurrent(&context) == CUDA_SUCCESS && context == cuda->context;
 }
 
-struct gpu *gpu_latest(void)
+struct cuda_context *cuda_latest(void)
 {
-    struct gpu *gpu = atomic_load_explicit(&latest, memory_order_acquire);
-    return gpu && gpu_alive(gpu) ? gpu : NULL;
+    struct cuda_context *cuda = atomic_load_explicit(&latest, memory_order_acquire);
+    return cuda && cuda_alive(cuda) ? cuda : NULL;
 }
 
-const struct gpu_identity *gpu_identity(const struct gpu *gpu)
+const struct cuda_identity *cuda_identity(const struct cuda_context *cuda)
 {
-    return &gpu->identity;
+    return &cuda->identity;
 }
 
-CUstream gpu_stream(struct gpu *gpu, struct gpu_scope *scope, enum gpu_work work)
+CUstream cuda_stream(struct cuda_context *cuda, struct cuda_scope *scope, enum cuda_work work)
 {
-    scope->queued_on = gpu;
-    atomic_store_explicit(&gpu->latest_work, work, memory_order_relaxed);
-    return gpu->stream;
+    scope->queued_on = cuda;
+    atomic_store_explicit(&cuda->latest_work, work, memory_order_relaxed);
+    return cuda->stream;
 }

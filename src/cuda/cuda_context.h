@@ -1,6 +1,6 @@
 /*
- * One of the application's contexts, with the stream on which the shim works in it. A gpu is never freed: once its
- * context is destroyed or reset it is dead, and the same memory query gives a new one. Any thread may use any gpu.
+ * One of the application's contexts, with the stream on which the shim works in it. A context is never freed: once its
+ * context is destroyed or reset it is dead, and the same memory query gives a new one. Any thread may use any context.
  */
 #ifndef GPUFERRY_CUDA_CUDA_CONTEXT_H
 #define GPUFERRY_CUDA_CUDA_CONTEXT_H
@@ -11,60 +11,60 @@
 #include "cuda/abi.h"
 #include "cuda/pointer.h"
 
-struct gpu;
+struct cuda_context;
 
 /* What the ranks of a node need to know of each other's devices. */
-struct gpu_identity {
+struct cuda_identity {
     CUuuid uuid;
     bool mps; /* this process is a client of the multi-process service, so sharing costs no context switch */
     size_t memory;
 };
 
-/* The gpu through which device memory is reached. */
-enum status gpu_for(const struct memory *memory, struct gpu **gpu);
+/* The context through which device memory is reached. */
+enum status cuda_for(const struct memory *memory, struct cuda_context **cuda);
 
-/* The gpu of this thread's current context; NULL if it has none, or one that was reset. */
-enum status gpu_of_thread(struct gpu **gpu);
+/* The context of this thread's current context; NULL if it has none, or one that was reset. */
+enum status cuda_of_thread(struct cuda_context **cuda);
 
-/* The gpu that gpu_for gave last, if it is alive; else NULL. */
-struct gpu *gpu_latest(void);
+/* The context that cuda_for gave last, if it is alive; else NULL. */
+struct cuda_context *cuda_latest(void);
 
-bool gpu_alive(struct gpu *gpu);
-bool gpu_is_current(const struct gpu *gpu);
-const struct gpu_identity *gpu_identity(const struct gpu *gpu);
+bool cuda_alive(struct cuda_context *cuda);
+bool cuda_is_current(const struct cuda_context *cuda);
+const struct cuda_identity *cuda_identity(const struct cuda_context *cuda);
 
 /*
  * Makes the context current for raw driver calls, and keeps them from breaking a graph capture. If it succeeds,
- * gpu_leave restores the thread's context and errno. Other functions do their own.
+ * cuda_leave restores the thread's context and errno. Other functions do their own.
  */
-struct gpu_scope {
+struct cuda_scope {
     bool pushed;
     int capture_mode;
     int saved_errno;
-    struct gpu *queued_on;
+    struct cuda_context *queued_on;
 };
-enum status gpu_enter(struct gpu *gpu, struct gpu_scope *scope);
-void gpu_leave(struct gpu_scope *scope);
+enum status cuda_enter(struct cuda_context *cuda, struct cuda_scope *scope);
+void cuda_leave(struct cuda_scope *scope);
 
 /* The stream, for queueing work within `scope`. The driver runs a copy within the device as a kernel. */
-enum gpu_work { GPU_HOST_COPY, GPU_KERNEL };
-CUstream gpu_stream(struct gpu *gpu, struct gpu_scope *scope, enum gpu_work work);
+enum cuda_work { WORK_HOST_COPY, WORK_KERNEL };
+CUstream cuda_stream(struct cuda_context *cuda, struct cuda_scope *scope, enum cuda_work work);
 
 /*
  * Orders what is queued from now on after the application's earlier work, as GPUFERRY_SYNC says: by default, that on
- * the legacy stream and this thread's default stream, in the gpu's context and in the thread's. It may block.
+ * the legacy stream and this thread's default stream, in the context's context and in the thread's. It may block.
  * Within one MPI call, a repeat costs nothing.
  */
-enum status gpu_order(struct gpu *gpu);
+enum status cuda_order(struct cuda_context *cuda);
 
 /* Blocks until that same work is done, before another process or the MPI touches the memory. */
-enum status gpu_await_application(struct gpu *gpu);
+enum status cuda_await_application(struct cuda_context *cuda);
 
 /* Blocks until all that the shim has queued is done and visible to every stream. */
-enum status gpu_finish(struct gpu *gpu);
+enum status cuda_finish(struct cuda_context *cuda);
 
 /* A point in the queue, for pipelines. Waiting for a mark uses it up, and each mark must be waited for. */
-enum status gpu_mark(struct gpu *gpu, CUevent *mark);
-enum status gpu_mark_wait(struct gpu *gpu, CUevent mark);
+enum status cuda_mark(struct cuda_context *cuda, CUevent *mark);
+enum status cuda_mark_wait(struct cuda_context *cuda, CUevent mark);
 
 #endif

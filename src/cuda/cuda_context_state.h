@@ -1,4 +1,4 @@
-/* The inside of a gpu, for the files that implement gpu.h. */
+/* The inside of a context, for the files that implement context.h. */
 #ifndef GPUFERRY_CUDA_CUDA_CONTEXT_STATE_H
 #define GPUFERRY_CUDA_CUDA_CONTEXT_STATE_H
 
@@ -10,12 +10,12 @@
 
 enum { GPU_SPARE_EVENTS = 32 };
 
-struct gpu {
-    struct gpu *next;
+struct cuda_context {
+    struct cuda_context *next;
     CUcontext context;
     int device;
     CUstream stream;
-    struct gpu_identity identity;
+    struct cuda_identity identity;
 
     atomic_bool dead;
     CUdeviceptr sentinel;
@@ -23,7 +23,7 @@ struct gpu {
 
     /* How many times work has been queued on the stream, and how many of those are known to be done. */
     _Atomic uint64_t queued, finished;
-    _Atomic enum gpu_work latest_work;
+    _Atomic enum cuda_work latest_work;
     struct doorbell *_Atomic doorbell; /* NULL if there is none, or not yet */
     atomic_bool doorbell_tried, doorbell_refused;
 

@@ -23,26 +23,26 @@ struct doorbell {
 };
 
 /* On some GPUs the CPU may touch managed memory only after the driver has seen a kernel end. */
-static bool may_bypass_driver(const struct gpu *gpu)
+static bool may_bypass_driver(const struct cuda_context *cuda)
 {
     int concurrent = 0;
     return driver.cuStreamWriteValue32_v2 &&
-           driver.cuDeviceGetAttribute(&concurrent, CU_DEVICE_ATTRIBUTE_CONCURRENT_MANAGED_ACCESS, gpu->device) ==
+           driver.cuDeviceGetAttribute(&concurrent, CU_DEVICE_ATTRIBUTE_CONCURRENT_MANAGED_ACCESS, cuda->device) ==
                CUDA_SUCCESS &&
            concurrent;
 }
 
-static struct doorbell *create_doorbell(struct gpu *gpu)
+static struct doorbell *create_doorbell(struct cuda_context *cuda)
 {
     size_t page = (size_t)sysconf(_SC_PAGESIZE);
-    struct doorbell *doorbell = may_bypass_driver(gpu) ? calloc(1, sizeof *doorbell) : NULL;
+    struct doorbell *doorbell = may_bypass_driver(cuda) ? calloc(1, sizeof *doorbell) : NULL;
     if (!doorbell)
         return NULL;
     void *word = mmap(NULL, page, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    if (word != MAP_FAILED && pin_ensure(&doorbell->pin, gpu, word, page) &&
+    if (word != MAP_FAILED && pin_ensure(&doorbell->pin, cuda, word, page) &&
         driver.cuMemHostGetDevicePointer(&doorbell->address, word, 0) == CUDA_SUCCESS) {
         doorbell->word = word;
-        *doorbell->word = (uint32_t)gpu->finished;
+        *doorbell->word = (uint32_t)cuda->finished;
         return doorbell;
     }
     pin_release(&doorbell->pin);
@@ -53,15 +53,15 @@ static struct doorbell *create_doorbell(struct gpu *gpu)
 }
 
 /* Threads may ring out of order. A higher count still vouches for a lower, and one that is missed only costs time. */
-static bool hear_doorbell(struct gpu *gpu, uint64_t count)
+static bool hear_doorbell(struct cuda_context *cuda, uint64_t count)
 {
-    if (!gpu->doorbell_tried && !atomic_exchange(&gpu->doorbell_tried, true))
-        gpu->doorbell = create_doorbell(gpu);
-    struct doorbell *doorbell = gpu->doorbell;
+    if (!cuda->doorbell_tried && !atomic_exchange(&cuda->doorbell_tried, true))
+        cuda->doorbell = create_doorbell(cuda);
+    struct doorbell *doorbell = cuda->doorbell;
     if (!doorbell)
         return false;
-    if (driver.cuStreamWriteValue32_v2(gpu->stream, doorbell->address, (uint32_t)count, 0) != CUDA_SUCCESS) {
-        gpu->doorbell_refused = true;
+    if (driver.cuStreamWriteValue32_v2(cuda->stream, doorbell->address, (uint32_t)count, 0) != CUDA_SUCCESS) {
+        cuda->doorbell_refused = true;
         return false;
     }
     for (uint64_t deadline = clock_now() + WATCH_TIME; clock_now() < deadline;)
@@ -70,29 +70,29 @@ static bool hear_doorbell(struct gpu *gpu, uint64_t count)
     return false;
 }
 
-static enum status finish(struct gpu *gpu)
+static enum status finish(struct cuda_context *cuda)
 {
-    uint64_t count = gpu->queued;
-    if (gpu->finished >= count)
+    uint64_t count = cuda->queued;
+    if (cuda->finished >= count)
         return STATUS_OK;
 
-    struct gpu_scope scope;
-    enum status status = gpu_enter(gpu, &scope);
+    struct cuda_scope scope;
+    enum status status = cuda_enter(cuda, &scope);
     if (status != STATUS_OK)
         return status;
-    if (gpu->latest_work != GPU_KERNEL || gpu->doorbell_refused || !hear_doorbell(gpu, count))
-        status = DRIVER(cuStreamSynchronize, gpu->stream);
-    gpu_leave(&scope);
+    if (cuda->latest_work != WORK_KERNEL || cuda->doorbell_refused || !hear_doorbell(cuda, count))
+        status = DRIVER(cuStreamSynchronize, cuda->stream);
+    cuda_leave(&scope);
     if (status == STATUS_OK)
-        gpu->finished = count;
+        cuda->finished = count;
     return status;
 }
 
 /* The memory is reused after a failure too, so unless the context is ruined, no copy may be left in flight. */
-enum status gpu_finish(struct gpu *gpu)
+enum status cuda_finish(struct cuda_context *cuda)
 {
-    enum status status = finish(gpu);
+    enum status status = finish(cuda);
     if (status != STATUS_OK)
-        finish(gpu);
+        finish(cuda);
     return status;
 }

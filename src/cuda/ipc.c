@@ -14,44 +14,44 @@ static bool opens_are_counted(void)
     return driver.cuIpcOpenMemHandle_v2 != NULL;
 }
 
-enum status ipc_export(struct gpu *gpu, const struct memory *memory, CUipcMemHandle *handle)
+enum status ipc_export(struct cuda_context *cuda, const struct memory *memory, CUipcMemHandle *handle)
 {
     if (!opens_are_counted())
         return refuse_old_driver();
     if (memory->kind != MEMORY_DEVICE)
         return status_fail(STATUS_UNSUPPORTED, "Allocate the buffer with cudaMalloc.",
                            "managed, pool and virtual memory have no IPC handle");
-    struct gpu_scope scope;
-    enum status status = gpu_enter(gpu, &scope);
+    struct cuda_scope scope;
+    enum status status = cuda_enter(cuda, &scope);
     if (status != STATUS_OK)
         return status;
     status = DRIVER(cuIpcGetMemHandle, handle, memory->base);
-    gpu_leave(&scope);
+    cuda_leave(&scope);
     return status;
 }
 
-enum status ipc_open(struct gpu *gpu, const CUipcMemHandle *handle, void **base)
+enum status ipc_open(struct cuda_context *cuda, const CUipcMemHandle *handle, void **base)
 {
     if (!opens_are_counted())
         return refuse_old_driver();
-    struct gpu_scope scope;
-    enum status status = gpu_enter(gpu, &scope);
+    struct cuda_scope scope;
+    enum status status = cuda_enter(cuda, &scope);
     if (status != STATUS_OK)
         return status;
     CUdeviceptr address = 0;
     status = DRIVER(cuIpcOpenMemHandle_v2, &address, *handle, CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS);
     *base = (void *)(uintptr_t)address;
-    gpu_leave(&scope);
+    cuda_leave(&scope);
     return status;
 }
 
-void ipc_close(struct gpu *gpu, void *base)
+void ipc_close(struct cuda_context *cuda, void *base)
 {
-    struct gpu_scope scope;
-    bool entered = gpu_enter(gpu, &scope) == STATUS_OK;
+    struct cuda_scope scope;
+    bool entered = cuda_enter(cuda, &scope) == STATUS_OK;
     /* Even if it could not be made current, the context may be so already, and the mapping holds a peer's memory. */
-    if (entered || gpu_alive(gpu))
+    if (entered || cuda_alive(cuda))
         driver.cuIpcCloseMemHandle((uintptr_t)base);
     if (entered)
-        gpu_leave(&scope);
+        cuda_leave(&scope);
 }

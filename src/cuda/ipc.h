@@ -6,11 +6,11 @@
 #include "cuda/cuda_context.h"
 
 /* Exports the whole allocation. Refused on drivers that do not count opens: there, a peer's own open could fail. */
-enum status ipc_export(struct gpu *gpu, const struct memory *memory, CUipcMemHandle *handle);
+enum status ipc_export(struct cuda_context *cuda, const struct memory *memory, CUipcMemHandle *handle);
 
-enum status ipc_open(struct gpu *gpu, const CUipcMemHandle *handle, void **base);
+enum status ipc_open(struct cuda_context *cuda, const CUipcMemHandle *handle, void **base);
 
-/* Does nothing once the gpu is dead: the mapping went with the context. */
-void ipc_close(struct gpu *gpu, void *base);
+/* Does nothing once the context is dead: the mapping went with the context. */
+void ipc_close(struct cuda_context *cuda, void *base);
 
 #endif

@@ -20,15 +20,15 @@ struct kernel {
  * work, which may itself be waiting for this transfer, so a context that stays busy for `patience` nanoseconds is left
  * alone until the next call. A refusal by the driver is final.
  */
-bool kernel_ready(struct gpu *gpu, const struct kernel *kernel, uint64_t patience);
+bool kernel_ready(struct cuda_context *cuda, const struct kernel *kernel, uint64_t patience);
 
 /*
- * Queues a kernel that is ready on the gpu's stream. It takes one argument by value, and must loop over its `items`
+ * Queues a kernel that is ready on the context's stream. It takes one argument by value, and must loop over its `items`
  * in steps of KERNEL_THREADS, since it may be given fewer threads.
  */
-enum status kernel_launch(struct gpu *gpu, const struct kernel *kernel, size_t items, const void *argument);
+enum status kernel_launch(struct cuda_context *cuda, const struct kernel *kernel, size_t items, const void *argument);
 
-/* Where the gpu's kernels find these bytes; 0 if they may be unable to reach them all. */
-uint64_t kernel_address(struct gpu *gpu, const void *address, size_t bytes);
+/* Where the context's kernels find these bytes; 0 if they may be unable to reach them all. */
+uint64_t kernel_address(struct cuda_context *cuda, const void *address, size_t bytes);
 
 #endif

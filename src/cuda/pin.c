@@ -68,30 +68,30 @@ static void note_refusal(size_t bytes, CUresult result)
                     driver_error_name(result));
 }
 
-static CUresult register_range(struct gpu *gpu, void *start, size_t bytes)
+static CUresult register_range(struct cuda_context *cuda, void *start, size_t bytes)
 {
-    struct gpu_scope scope;
-    if (gpu_enter(gpu, &scope) != STATUS_OK)
+    struct cuda_scope scope;
+    if (cuda_enter(cuda, &scope) != STATUS_OK)
         return CUDA_ERROR_CONTEXT_IS_DESTROYED;
     /* Before Linux 5.9, a write after a fork would move this process to a new page and leave the GPU on the old. */
     madvise(start, bytes, MADV_DONTFORK);
     CUresult result =
         driver.cuMemHostRegister(start, bytes, CU_MEMHOSTREGISTER_PORTABLE | CU_MEMHOSTREGISTER_DEVICEMAP);
-    gpu_leave(&scope);
+    cuda_leave(&scope);
     return result;
 }
 
-bool pin_ensure(struct pin *pin, struct gpu *gpu, void *start, size_t bytes)
+bool pin_ensure(struct pin *pin, struct cuda_context *cuda, void *start, size_t bytes)
 {
-    if (pin->gpu && pin->start == start && pin->bytes == bytes && gpu_alive(pin->gpu))
+    if (pin->cuda && pin->start == start && pin->bytes == bytes && cuda_alive(pin->cuda))
         return true;
     pin_release(pin);
-    if (!gpu || !reserve(bytes))
+    if (!cuda || !reserve(bytes))
         return false;
 
-    CUresult result = register_range(gpu, start, bytes);
+    CUresult result = register_range(cuda, start, bytes);
     if (result == CUDA_SUCCESS) {
-        *pin = (struct pin){gpu, start, bytes};
+        *pin = (struct pin){cuda, start, bytes};
         return true;
     }
     unreserve(bytes);
@@ -102,21 +102,21 @@ bool pin_ensure(struct pin *pin, struct gpu *gpu, void *start, size_t bytes)
 
 static bool unregister_range(const struct pin *pin)
 {
-    struct gpu_scope scope;
-    bool entered = gpu_enter(pin->gpu, &scope) == STATUS_OK;
-    if (!entered && !gpu_alive(pin->gpu))
+    struct cuda_scope scope;
+    bool entered = cuda_enter(pin->cuda, &scope) == STATUS_OK;
+    if (!entered && !cuda_alive(pin->cuda))
         return true;
     CUresult result = driver.cuMemHostUnregister(pin->start);
     if (entered)
-        gpu_leave(&scope);
+        cuda_leave(&scope);
     return result == CUDA_SUCCESS || result == CUDA_ERROR_HOST_MEMORY_NOT_REGISTERED;
 }
 
 bool pin_release(struct pin *pin)
 {
-    if (!pin->gpu)
+    if (!pin->cuda)
         return true;
-    bool released = !gpu_alive(pin->gpu) || unregister_range(pin);
+    bool released = !cuda_alive(pin->cuda) || unregister_range(pin);
     unreserve(pin->bytes);
     *pin = (struct pin){0};
     return released;

@@ -12,13 +12,13 @@
 
 /* The state of one range; starts as all zeros. The caller serialises the calls on one pin. */
 struct pin {
-    struct gpu *gpu; /* whose context holds the registration, or NULL */
+    struct cuda_context *cuda; /* whose context holds the registration, or NULL */
     void *start;
     size_t bytes;
 };
 
 /* Pins the range for every context, and maps it for kernels, unless it is pinned already. Copies work either way. */
-bool pin_ensure(struct pin *pin, struct gpu *gpu, void *start, size_t bytes);
+bool pin_ensure(struct pin *pin, struct cuda_context *cuda, void *start, size_t bytes);
 
 /* Call before the memory is unmapped. If it fails, the address must not be reused: copies would see the old pages. */
 bool pin_release(struct pin *pin);

@@ -82,7 +82,7 @@ static unsigned class_for(size_t bytes)
 
 static struct idle_list *idle_list_of(const struct pool_chunk *chunk)
 {
-    return chunk->pin.gpu ? &idle_pinned : &idle_pageable;
+    return chunk->pin.cuda ? &idle_pinned : &idle_pageable;
 }
 
 static void enter_idle(struct pool_chunk *chunk)
@@ -102,7 +102,7 @@ static void leave_idle(struct idle_list *list, struct pool_chunk *chunk)
 
 static void make_available(struct pool_chunk *chunk)
 {
-    if (chunk->pin.gpu)
+    if (chunk->pin.cuda)
         DL_PREPEND(available[chunk->size_class], chunk);
     else
         DL_APPEND(available[chunk->size_class], chunk);
@@ -173,7 +173,7 @@ static struct pool_chunk *find_chunk(unsigned size_class)
 {
     unsigned last = size_class < SLAB_CLASSES ? size_class : size_class + CLASSES_SEARCHED;
     for (unsigned candidate = size_class; candidate <= last && candidate < CLASSES; candidate++)
-        if (available[candidate] && available[candidate]->pin.gpu)
+        if (available[candidate] && available[candidate]->pin.cuda)
             return available[candidate];
     if (available[size_class])
         return available[size_class];
@@ -206,7 +206,7 @@ static void take_block(struct pool_chunk *chunk, struct pool_block *block)
     *block = (struct pool_block){chunk->start + index * class_bytes(chunk->size_class), chunk->guard_bytes > 0, chunk};
 }
 
-enum status pool_take(struct gpu *gpu, size_t bytes, struct pool_block *block)
+enum status pool_take(struct cuda_context *cuda, size_t bytes, struct pool_block *block)
 {
     *block = (struct pool_block){0};
     pthread_mutex_lock(&lock);
@@ -216,15 +216,15 @@ enum status pool_take(struct gpu *gpu, size_t bytes, struct pool_block *block)
         return status_no_memory("a staging buffer");
     }
     take_block(chunk, block);
-    if (gpu && !chunk->pin.gpu)
+    if (cuda && !chunk->pin.cuda)
         make_room_to_pin(chunk->bytes);
 
     /* Pinning a large block is slow, and needs no lock since no other thread can reach its chunk. */
     bool shared = chunk->blocks > 1;
     if (!shared)
         pthread_mutex_unlock(&lock);
-    if (gpu)
-        pin_ensure(&chunk->pin, gpu, chunk->start, chunk->bytes);
+    if (cuda)
+        pin_ensure(&chunk->pin, cuda, chunk->start, chunk->bytes);
     if (shared)
         pthread_mutex_unlock(&lock);
     return STATUS_OK;
@@ -235,7 +235,7 @@ static void retire(struct pool_chunk *chunk)
     busy_bytes -= chunk->bytes;
     enter_idle(chunk);
     uint64_t now = chunk->idle_since;
-    if (!chunk->pin.gpu && chunk->bytes > IDLE_PAGEABLE_MAX)
+    if (!chunk->pin.cuda && chunk->bytes > IDLE_PAGEABLE_MAX)
         evict(&idle_pageable, chunk);
 
     size_t limit = 2 * busy_peak + IDLE_ALLOWANCE;

@@ -17,8 +17,8 @@ struct pool_block {
     struct pool_chunk *chunk;
 };
 
-/* With `gpu` NULL nothing is newly pinned or touched, which makes a block that may never be used nearly free. */
-enum status pool_take(struct gpu *gpu, size_t bytes, struct pool_block *block);
+/* With `cuda` NULL nothing is newly pinned or touched, which makes a block that may never be used nearly free. */
+enum status pool_take(struct cuda_context *cuda, size_t bytes, struct pool_block *block);
 
 /* Returns a block and empties it. An empty block is ignored. */
 void pool_give(struct pool_block *block);

@@ -8,10 +8,10 @@
 #include "cuda/cuda_context.h"
 #include "cuda/kernels/reduce.h"
 
-/* Whether reduce_queue can be used with this gpu. */
-bool reduce_ready(struct gpu *gpu);
+/* Whether reduce_queue can be used with this context. */
+bool reduce_ready(struct cuda_context *cuda);
 
-/* Queues the reduction on the gpu's stream. It sets the argument's grain. */
-enum status reduce_queue(struct gpu *gpu, struct reduce_argument *argument);
+/* Queues the reduction on the context's stream. It sets the argument's grain. */
+enum status reduce_queue(struct cuda_context *cuda, struct reduce_argument *argument);
 
 #endif

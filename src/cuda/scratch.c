@@ -14,7 +14,7 @@ _Static_assert(SMALLEST_PIECE << (CLASSES - 1) == SCRATCH_MAX, "the classes are 
 
 struct scratch_piece {
     struct scratch_piece *next;
-    struct gpu *gpu;
+    struct cuda_context *cuda;
     CUdeviceptr address;
     unsigned size_class;
 };
@@ -30,10 +30,10 @@ static size_t class_bytes(unsigned size_class)
 
 static void destroy(struct scratch_piece *piece)
 {
-    struct gpu_scope scope;
-    if (gpu_alive(piece->gpu) && gpu_enter(piece->gpu, &scope) == STATUS_OK) {
+    struct cuda_scope scope;
+    if (cuda_alive(piece->cuda) && cuda_enter(piece->cuda, &scope) == STATUS_OK) {
         driver.cuMemFree(piece->address);
-        gpu_leave(&scope);
+        cuda_leave(&scope);
     }
     held_bytes -= class_bytes(piece->size_class);
     free(piece);
@@ -49,10 +49,10 @@ static void shrink(size_t limit)
         }
 }
 
-static struct scratch_piece *unlist(const struct gpu *gpu, unsigned size_class)
+static struct scratch_piece *unlist(const struct cuda_context *cuda, unsigned size_class)
 {
     struct scratch_piece *piece;
-    LL_SEARCH_SCALAR(idle[size_class], piece, gpu, gpu);
+    LL_SEARCH_SCALAR(idle[size_class], piece, cuda, cuda);
     if (piece)
         LL_DELETE(idle[size_class], piece);
     return piece;
@@ -64,7 +64,7 @@ static enum status refuse(void)
                        "the device memory set aside for packing is all in use");
 }
 
-static enum status allocate(struct gpu *gpu, unsigned size_class, struct scratch_piece **allocated)
+static enum status allocate(struct cuda_context *cuda, unsigned size_class, struct scratch_piece **allocated)
 {
     size_t bytes = class_bytes(size_class);
     if (busy_bytes + bytes > SCRATCH_MAX)
@@ -74,12 +74,12 @@ static enum status allocate(struct gpu *gpu, unsigned size_class, struct scratch
     struct scratch_piece *piece = malloc(sizeof *piece);
     if (!piece)
         return status_no_memory("a record of device memory");
-    *piece = (struct scratch_piece){.gpu = gpu, .size_class = size_class};
-    struct gpu_scope scope;
-    enum status status = gpu_enter(gpu, &scope);
+    *piece = (struct scratch_piece){.cuda = cuda, .size_class = size_class};
+    struct cuda_scope scope;
+    enum status status = cuda_enter(cuda, &scope);
     if (status == STATUS_OK) {
         status = DRIVER(cuMemAlloc, &piece->address, bytes);
-        gpu_leave(&scope);
+        cuda_leave(&scope);
     }
     if (status != STATUS_OK) {
         free(piece);
@@ -91,16 +91,16 @@ static enum status allocate(struct gpu *gpu, unsigned size_class, struct scratch
 }
 
 /* At the bound, a piece that is too large is better than freeing one. */
-static struct scratch_piece *reuse(struct gpu *gpu, unsigned size_class)
+static struct scratch_piece *reuse(struct cuda_context *cuda, unsigned size_class)
 {
     bool full = held_bytes + class_bytes(size_class) > SCRATCH_MAX;
-    struct scratch_piece *piece = unlist(gpu, size_class);
+    struct scratch_piece *piece = unlist(cuda, size_class);
     while (!piece && full && ++size_class < CLASSES)
-        piece = unlist(gpu, size_class);
+        piece = unlist(cuda, size_class);
     return piece;
 }
 
-enum status scratch_take(struct gpu *gpu, size_t bytes, struct scratch *scratch)
+enum status scratch_take(struct cuda_context *cuda, size_t bytes, struct scratch *scratch)
 {
     *scratch = (struct scratch){0};
     if (bytes > SCRATCH_MAX)
@@ -110,8 +110,8 @@ enum status scratch_take(struct gpu *gpu, size_t bytes, struct scratch *scratch)
         size_class++;
 
     pthread_mutex_lock(&lock);
-    struct scratch_piece *piece = gpu_alive(gpu) ? reuse(gpu, size_class) : NULL;
-    enum status status = piece ? STATUS_OK : allocate(gpu, size_class, &piece);
+    struct scratch_piece *piece = cuda_alive(cuda) ? reuse(cuda, size_class) : NULL;
+    enum status status = piece ? STATUS_OK : allocate(cuda, size_class, &piece);
     if (piece) {
         busy_bytes += class_bytes(piece->size_class);
         *scratch = (struct scratch){(char *)(uintptr_t)piece->address, piece};

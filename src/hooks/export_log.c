@@ -1,4 +1,4 @@
-/* A ledger is a ring in an anonymous file, which readers open through /proc. It is gone when its process is. */
+/* An export log is a ring in an anonymous file, which readers open through /proc. It is gone when its process is. */
 #include "hooks/export_log.h"
 
 #include <fcntl.h>
@@ -14,7 +14,7 @@
 
 #include "base/memfd.h"
 
-#define LEDGER_NAME "gpuferry-exports-1"
+#define EXPORT_LOG_NAME "gpuferry-exports-1"
 
 enum { RECORDS = 16384, REMEMBERED = 64 };
 
@@ -24,7 +24,7 @@ struct record {
 };
 
 /* Record n is in place n % RECORDS, and is complete once `count` has passed n. */
-struct ledger {
+struct export_log {
     _Atomic uint64_t count;
     struct record records[RECORDS];
 };
@@ -35,26 +35,26 @@ struct query {
     void *data;
 };
 
-static struct ledger *create(void)
+static struct export_log *create(void)
 {
     struct rlimit limit; /* growing a file past it would raise a signal */
-    if (getrlimit(RLIMIT_FSIZE, &limit) != 0 || limit.rlim_cur < sizeof(struct ledger))
+    if (getrlimit(RLIMIT_FSIZE, &limit) != 0 || limit.rlim_cur < sizeof(struct export_log))
         return NULL;
-    int file = memfd_create(LEDGER_NAME, MFD_CLOEXEC);
+    int file = memfd_create(EXPORT_LOG_NAME, MFD_CLOEXEC);
     if (file < 0)
         return NULL;
-    void *ledger = ftruncate(file, sizeof(struct ledger)) == 0
-                       ? mmap(NULL, sizeof(struct ledger), PROT_READ | PROT_WRITE, MAP_SHARED, file, 0)
-                       : MAP_FAILED;
-    if (ledger != MAP_FAILED)
-        return ledger;
+    void *export_log = ftruncate(file, sizeof(struct export_log)) == 0
+                           ? mmap(NULL, sizeof(struct export_log), PROT_READ | PROT_WRITE, MAP_SHARED, file, 0)
+                           : MAP_FAILED;
+    if (export_log != MAP_FAILED)
+        return export_log;
     close(file);
     return NULL;
 }
 
-void ledger_add(const CUipcMemHandle *handle, const struct allocation *allocation)
+void export_log_add(const CUipcMemHandle *handle, const struct allocation *allocation)
 {
-    static struct ledger *own;
+    static struct export_log *own;
     if (!own && !(own = create()))
         return;
     uint64_t number = own->count;
@@ -64,18 +64,18 @@ void ledger_add(const CUipcMemHandle *handle, const struct allocation *allocatio
 }
 
 /* Fails if the writer may have come round to the record's place again. */
-static bool read_record(struct ledger *ledger, uint64_t number, struct record *record)
+static bool read_record(struct export_log *export_log, uint64_t number, struct record *record)
 {
-    *record = ledger->records[number % RECORDS];
+    *record = export_log->records[number % RECORDS];
     atomic_thread_fence(memory_order_seq_cst);
-    return ledger->count - number < RECORDS;
+    return export_log->count - number < RECORDS;
 }
 
-static bool search_ledger(struct ledger *ledger, const struct query *query)
+static bool search_export_log(struct export_log *export_log, const struct query *query)
 {
     struct record wanted = {0}, earlier;
     bool listed = false;
-    for (uint64_t number = ledger->count; number > 0 && read_record(ledger, number - 1, &earlier); number--) {
+    for (uint64_t number = export_log->count; number > 0 && read_record(export_log, number - 1, &earlier); number--) {
         if (!listed) {
             wanted = earlier;
             listed = memcmp(&wanted.handle, query->handle, sizeof wanted.handle) == 0;
@@ -87,9 +87,9 @@ static bool search_ledger(struct ledger *ledger, const struct query *query)
     return listed;
 }
 
-static bool is_ledger(const char *path)
+static bool is_export_log(const char *path)
 {
-    static const char expected[] = "/memfd:" LEDGER_NAME " (deleted)";
+    static const char expected[] = "/memfd:" EXPORT_LOG_NAME " (deleted)";
     char target[sizeof expected];
     return readlink(path, target, sizeof target) == sizeof expected - 1 &&
            memcmp(target, expected, sizeof expected - 1) == 0;
@@ -97,23 +97,24 @@ static bool is_ledger(const char *path)
 
 static bool search_file(const char *path, const struct query *query)
 {
-    int file = is_ledger(path) ? open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK) : -1;
+    int file = is_export_log(path) ? open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK) : -1;
     if (file < 0)
         return false;
     struct stat status;
-    void *ledger = fstat(file, &status) == 0 && status.st_uid == geteuid() && status.st_size == sizeof(struct ledger)
-                       ? mmap(NULL, sizeof(struct ledger), PROT_READ, MAP_SHARED, file, 0)
-                       : MAP_FAILED;
+    void *export_log =
+        fstat(file, &status) == 0 && status.st_uid == geteuid() && status.st_size == sizeof(struct export_log)
+            ? mmap(NULL, sizeof(struct export_log), PROT_READ, MAP_SHARED, file, 0)
+            : MAP_FAILED;
     close(file);
-    if (ledger == MAP_FAILED)
+    if (export_log == MAP_FAILED)
         return false;
-    bool listed = search_ledger(ledger, query);
-    munmap(ledger, sizeof(struct ledger));
+    bool listed = search_export_log(export_log, query);
+    munmap(export_log, sizeof(struct export_log));
     return listed;
 }
 
-void ledger_each_replaced(const CUipcMemHandle *handle, void (*visit)(const CUipcMemHandle *freed, void *data),
-                          void *data)
+void export_log_each_replaced(const CUipcMemHandle *handle, void (*visit)(const CUipcMemHandle *freed, void *data),
+                              void *data)
 {
     static char remembered[REMEMBERED][40];
     static size_t finds;

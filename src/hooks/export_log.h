@@ -11,10 +11,10 @@
 /* The caller serialises both calls. */
 
 /* Lists an allocation's first export. The latest 16,384 are kept. */
-void ledger_add(const CUipcMemHandle *handle, const struct allocation *allocation);
+void export_log_add(const CUipcMemHandle *handle, const struct allocation *allocation);
 
-/* Calls `visit` for each freed allocation whose place the one behind `handle` took, as far as a ledger shows. */
-void ledger_each_replaced(const CUipcMemHandle *handle, void (*visit)(const CUipcMemHandle *freed, void *data),
-                          void *data);
+/* Calls `visit` for each freed allocation whose place the one behind `handle` took, as far as an export log shows. */
+void export_log_each_replaced(const CUipcMemHandle *handle, void (*visit)(const CUipcMemHandle *freed, void *data),
+                              void *data);
 
 #endif

@@ -58,7 +58,7 @@ void exports_add(const CUipcMemHandle *handle, CUdeviceptr address)
     struct exported *entry = find(handle);
     if (!allocation.type || (entry && entry->allocation.id == allocation.id))
         return;
-    ledger_add(handle, &allocation);
+    export_log_add(handle, &allocation);
     if (entry || (entry = add(handle)))
         entry->allocation = allocation;
 }

@@ -140,7 +140,7 @@ static CUresult open_already_mapped(struct opening *opening)
 
     bool closed = false;
     if (!same)
-        ledger_each_replaced(opening->handle, close_stale, &closed);
+        export_log_each_replaced(opening->handle, close_stale, &closed);
     CUresult result = closed ? open_in_driver(opening) : CUDA_ERROR_ALREADY_MAPPED;
     if (result == CUDA_SUCCESS)
         report_repair("ipc_stale_mapping");

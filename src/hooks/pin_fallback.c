@@ -61,7 +61,7 @@ static enum cause cause_of(CUresult result, struct range range, unsigned flags)
     return flags & for_kernels ? CAUSE_UNPINNABLE_MAPPED : CAUSE_UNPINNABLE;
 }
 
-bool forgive(CUresult result, struct range range, unsigned flags, enum cause *cause)
+bool pin_fallback_allowed(CUresult result, struct range range, unsigned flags, enum cause *cause)
 {
     int whose = settings_get()->pin_fallback;
     *cause = cause_of(result, range, flags);

@@ -6,6 +6,6 @@
 #include "hooks/registration.h"
 
 /* Decides for the call that this thread is in. If it is not forgiven, `cause` may say why. Takes the linker's lock. */
-bool forgive(CUresult result, struct range range, unsigned flags, enum cause *cause);
+bool pin_fallback_allowed(CUresult result, struct range range, unsigned flags, enum cause *cause);
 
 #endif

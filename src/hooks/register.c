@@ -12,18 +12,18 @@ static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 
 static void note_pinned(struct range range, unsigned flags)
 {
-    struct claim *claim = claim_add(range, flags);
-    if (claim)
-        claim->pin = claim_new_pin(range, false);
+    struct registration *registration = registration_add(range, flags);
+    if (registration)
+        registration->pin = registration_new_pin(range, false);
 }
 
 static bool share_pin(struct range range, unsigned flags, enum cause *cause)
 {
-    struct claim *claim = claim_add(range, flags);
-    if (!claim)
+    struct registration *registration = registration_add(range, flags);
+    if (!registration)
         return false;
-    if (!repin_join(claim, cause)) {
-        claim_remove(claim);
+    if (!repin_join(registration, cause)) {
+        registration_remove(registration);
         return false;
     }
     report_repair("register_overlap");
@@ -33,7 +33,7 @@ static bool share_pin(struct range range, unsigned flags, enum cause *cause)
 static bool leave_pageable(struct range range, unsigned flags)
 {
     pthread_mutex_lock(&lock);
-    bool noted = claim_add(range, flags) != NULL;
+    bool noted = registration_add(range, flags) != NULL;
     pthread_mutex_unlock(&lock);
     if (noted)
         report_repair("register_unpinnable");
@@ -53,17 +53,17 @@ CUresult register_add(register_function *next, void *start, size_t bytes, unsign
         result = CUDA_SUCCESS;
     pthread_mutex_unlock(&lock);
 
-    if (result != CUDA_SUCCESS && cause == CAUSE_UNKNOWN && forgive(result, range, flags, &cause) &&
+    if (result != CUDA_SUCCESS && cause == CAUSE_UNKNOWN && pin_fallback_allowed(result, range, flags, &cause) &&
         leave_pageable(range, flags))
         return CUDA_SUCCESS;
     return explain(HOOK_REGISTER, result, cause);
 }
 
-/* Whether an equal claim keeps `undone` pinned. A program that ignored error 712 does not expect that. */
+/* Whether an equal registration keeps `undone` pinned. A program that ignored error 712 does not expect that. */
 static bool outlived_by_twin(struct range undone)
 {
-    const struct claim *twin = claim_to_undo(undone.start);
-    return twin && claim_pinned(twin) && twin->range.end == undone.end;
+    const struct registration *twin = registration_to_undo(undone.start);
+    return twin && registration_pinned(twin) && twin->range.end == undone.end;
 }
 
 static void warn_of_twin(struct range range)
@@ -80,15 +80,15 @@ CUresult register_remove(unregister_function *next, void *start)
 {
     CUresult result = CUDA_SUCCESS;
     pthread_mutex_lock(&lock);
-    struct claim *claim = claim_to_undo((uintptr_t)start);
-    if (claim && claim->pin.shared)
-        result = repin_leave(claim);
-    else if (!claim || claim_pinned(claim))
+    struct registration *registration = registration_to_undo((uintptr_t)start);
+    if (registration && registration->pin.shared)
+        result = repin_leave(registration);
+    else if (!registration || registration_pinned(registration))
         result = next(start);
     struct range undone = {0};
-    if (claim && result == CUDA_SUCCESS) {
-        undone = claim->range;
-        claim_remove(claim);
+    if (registration && result == CUDA_SUCCESS) {
+        undone = registration->range;
+        registration_remove(registration);
     }
     bool outlived = undone.end && outlived_by_twin(undone);
     pthread_mutex_unlock(&lock);

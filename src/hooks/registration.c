@@ -7,7 +7,7 @@
 
 struct site {
     uintptr_t start;
-    struct claim *claims;
+    struct registration *registrations;
     UT_hash_handle hh;
 };
 
@@ -33,117 +33,119 @@ static struct site *site_add(uintptr_t start)
     return NULL;
 }
 
-void claim_remove(struct claim *claim)
+void registration_remove(struct registration *registration)
 {
-    struct site *site = site_at(claim->range.start);
-    LL_DELETE(site->claims, claim);
-    free(claim);
-    if (!site->claims) {
+    struct site *site = site_at(registration->range.start);
+    LL_DELETE(site->registrations, registration);
+    free(registration);
+    if (!site->registrations) {
         HASH_DEL(sites, site);
         free(site);
     }
 }
 
 /* A pin whose ID the driver failed to give is never taken for lost. */
-static bool pin_lost(const struct claim *claim)
+static bool pin_lost(const struct registration *registration)
 {
-    return claim->pin.id && !allocation_alive(claim->pin.range.start, claim->pin.id);
+    return registration->pin.id && !allocation_alive(registration->pin.range.start, registration->pin.id);
 }
 
-/* A reset ends the claims made in its context. One from another context outlives the pin that it shared. */
+/* A reset ends the registrations made in its context. One from another context outlives the pin that it shared. */
 static void settle(uintptr_t start)
 {
     struct site *site = site_at(start);
-    struct claim *claim, *following;
-    LL_FOREACH_SAFE (site ? site->claims : NULL, claim, following) {
-        if (!pin_lost(claim))
+    struct registration *registration, *following;
+    LL_FOREACH_SAFE (site ? site->registrations : NULL, registration, following) {
+        if (!pin_lost(registration))
             continue;
-        if (claim->context.handle != claim->pin.context && context_alive(claim->context))
-            claim->pin = (struct claim_pin){0};
+        if (registration->context.handle != registration->pin.context && context_alive(registration->context))
+            registration->pin = (struct registration_pin){0};
         else
-            claim_remove(claim);
+            registration_remove(registration);
     }
 }
 
-struct claim *claim_add(struct range range, unsigned flags)
+struct registration *registration_add(struct range range, unsigned flags)
 {
     static uint64_t clock;
     settle(range.start);
     struct site *site = site_at(range.start);
-    struct claim *claim = malloc(sizeof *claim);
-    if (!claim || (!site && !(site = site_add(range.start)))) {
-        free(claim);
+    struct registration *registration = malloc(sizeof *registration);
+    if (!registration || (!site && !(site = site_add(range.start)))) {
+        free(registration);
         return NULL;
     }
-    *claim = (struct claim){.range = range, .flags = flags, .context = context_current(), .age = clock++};
-    LL_PREPEND(site->claims, claim);
-    return claim;
+    *registration = (struct registration){.range = range, .flags = flags, .context = context_current(), .age = clock++};
+    LL_PREPEND(site->registrations, registration);
+    return registration;
 }
 
-struct claim_pin claim_new_pin(struct range range, bool shared)
+struct registration_pin registration_new_pin(struct range range, bool shared)
 {
-    return (struct claim_pin){range, allocation_at(range.start).id, context_current().handle, shared};
+    return (struct registration_pin){range, allocation_at(range.start).id, context_current().handle, shared};
 }
 
 /*
- * An unregister does not say which of the claims at its address it means. A pinned one goes first, so that no pin
- * outlives its memory; of those the shortest, because a copy that runs past the end of a pin fails.
+ * An unregister does not say which of the registrations at its address it means. A pinned one goes first, so that no
+ * pin outlives its memory; of those the shortest, because a copy that runs past the end of a pin fails.
  */
-static bool goes_before(const struct claim *a, const struct claim *b, CUcontext current)
+static bool goes_before(const struct registration *a, const struct registration *b, CUcontext current)
 {
-    if (claim_pinned(a) != claim_pinned(b))
-        return claim_pinned(a);
+    if (registration_pinned(a) != registration_pinned(b))
+        return registration_pinned(a);
     if (a->range.end != b->range.end)
         return a->range.end < b->range.end;
     return a->context.handle == current && b->context.handle != current;
 }
 
-struct claim *claim_to_undo(uintptr_t start)
+struct registration *registration_to_undo(uintptr_t start)
 {
     settle(start);
     struct site *site = site_at(start);
     if (!site)
         return NULL;
     CUcontext current = context_current().handle;
-    struct claim *chosen = site->claims;
-    for (struct claim *claim = chosen->next; claim; claim = claim->next)
-        if (goes_before(claim, chosen, current))
-            chosen = claim;
+    struct registration *chosen = site->registrations;
+    for (struct registration *registration = chosen->next; registration; registration = registration->next)
+        if (goes_before(registration, chosen, current))
+            chosen = registration;
     return chosen;
 }
 
 static int compare_starts(const void *a, const void *b)
 {
-    uintptr_t first = (*(struct claim *const *)a)->range.start, second = (*(struct claim *const *)b)->range.start;
+    uintptr_t first = (*(struct registration *const *)a)->range.start,
+              second = (*(struct registration *const *)b)->range.start;
     return (first > second) - (first < second);
 }
 
-void claim_sort(struct claim **claims, size_t count)
+void registration_sort(struct registration **registrations, size_t count)
 {
-    qsort(claims, count, sizeof *claims, compare_starts);
+    qsort(registrations, count, sizeof *registrations, compare_starts);
 }
 
-static size_t gather(struct range range, struct claim **claims, size_t room)
+static size_t gather(struct range range, struct registration **registrations, size_t room)
 {
     size_t count = 0;
     for (const struct site *site = sites; site; site = site->hh.next) {
-        for (struct claim *claim = site->claims; claim && count < room; claim = claim->next) {
-            if (!range_overlaps(claim->pin.range, range) || pin_lost(claim))
+        for (struct registration *registration = site->registrations; registration && count < room;
+             registration = registration->next) {
+            if (!range_overlaps(registration->pin.range, range) || pin_lost(registration))
                 continue;
-            if (claims)
-                claims[count] = claim;
+            if (registrations)
+                registrations[count] = registration;
             count++;
         }
     }
     return count;
 }
 
-struct claim **claim_collect(struct range range, size_t *count)
+struct registration **registration_collect(struct range range, size_t *count)
 {
     size_t room = gather(range, NULL, SIZE_MAX);
-    struct claim **claims = calloc(room + 1, sizeof *claims);
-    *count = claims ? gather(range, claims, room) : 0;
-    if (claims)
-        claim_sort(claims, *count);
-    return claims;
+    struct registration **registrations = calloc(room + 1, sizeof *registrations);
+    *count = registrations ? gather(range, registrations, room) : 0;
+    if (registrations)
+        registration_sort(registrations, *count);
+    return registrations;
 }

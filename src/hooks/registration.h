@@ -1,6 +1,7 @@
 /*
  * The registrations of host memory that callers were told had succeeded, and that they have yet to undo. Several
- * claims may rest on one registration in the driver, a pin, and a claim may rest on none. The caller serialises.
+ * registrations may rest on one registration in the driver, a pin, and a registration may rest on none. The caller
+ * serialises.
  */
 #ifndef GPUFERRY_HOOKS_REGISTRATION_H
 #define GPUFERRY_HOOKS_REGISTRATION_H
@@ -13,20 +14,20 @@ struct range {
     uintptr_t start, end;
 };
 
-struct claim {
+struct registration {
     struct range range;
     unsigned flags;
     struct context context;
     uint64_t age; /* the lower, the older */
 
-    struct claim_pin {
+    struct registration_pin {
         struct range range; /* empty if the memory is pageable */
         unsigned long long id;
         CUcontext context;
         bool shared;
     } pin;
 
-    struct claim *next; /* with the same start */
+    struct registration *next; /* with the same start */
 };
 
 static inline bool range_overlaps(struct range a, struct range b)
@@ -34,26 +35,27 @@ static inline bool range_overlaps(struct range a, struct range b)
     return a.start < b.end && b.start < a.end;
 }
 
-static inline bool claim_pinned(const struct claim *claim)
+static inline bool registration_pinned(const struct registration *registration)
 {
-    return claim->pin.range.end != 0;
+    return registration->pin.range.end != 0;
 }
 
-/* A new claim in the current context, with no pin; NULL if memory has run out. */
-struct claim *claim_add(struct range range, unsigned flags);
-void claim_remove(struct claim *claim);
+/* A new registration in the current context, with no pin; NULL if memory has run out. */
+struct registration *registration_add(struct range range, unsigned flags);
+void registration_remove(struct registration *registration);
 
 /* The pin that the driver has just made over `range`, in the current context. */
-struct claim_pin claim_new_pin(struct range range, bool shared);
+struct registration_pin registration_new_pin(struct range range, bool shared);
 
-/* The claim that an unregister of `start` undoes, or NULL. */
-struct claim *claim_to_undo(uintptr_t start);
+/* The registration that an unregister of `start` undoes, or NULL. */
+struct registration *registration_to_undo(uintptr_t start);
 
-/* The claims whose pins overlap `range`, in order of address, in an array with room for one more. The caller frees it.
+/* The registrations whose pins overlap `range`, in order of address, in an array with room for one more. The caller
+ * frees it.
  */
-struct claim **claim_collect(struct range range, size_t *count);
+struct registration **registration_collect(struct range range, size_t *count);
 
-/* Sorts claims by address. */
-void claim_sort(struct claim **claims, size_t count);
+/* Sorts registrations by address. */
+void registration_sort(struct registration **registrations, size_t count);
 
 #endif

@@ -10,8 +10,8 @@
 struct cargo {
     size_t bytes;
     char *contiguous;            /* the data itself, if it is packed already */
-    struct gpu *gpu;             /* NULL if it is all on the host */
-    const struct memory *memory; /* NULL unless it is all on that one gpu */
+    struct cuda_context *cuda;   /* NULL if it is all on the host */
+    const struct memory *memory; /* NULL unless it is all on that one context */
 
     /* They queue their work, in the manner of mpi/datatype/buffer.h, and get `owner` first. */
     const struct cargo_moves {

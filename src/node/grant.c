@@ -64,7 +64,7 @@ static void sweep(uint64_t now)
 }
 
 /* Gives GRANTS_MAX if the table is full. */
-static uint32_t offer(int receiver, struct gpu *gpu, const struct memory *memory, uint64_t now)
+static uint32_t offer(int receiver, struct cuda_context *cuda, const struct memory *memory, uint64_t now)
 {
     struct grant *grants = segment_own_area()->grants;
     uint32_t index = 0;
@@ -78,7 +78,7 @@ static uint32_t offer(int receiver, struct gpu *gpu, const struct memory *memory
         extent = index + 1;
     grants[index].receiver = receiver;
     grants[index].size = memory->size;
-    if (ipc_export(gpu, memory, &grants[index].handle) != STATUS_OK) {
+    if (ipc_export(cuda, memory, &grants[index].handle) != STATUS_OK) {
         message_log(LOG_DEBUG, "an allocation cannot be shared over CUDA IPC: %s", status_cause());
         grants[index].state = GRANT_REFUSED;
         return index;
@@ -88,7 +88,7 @@ static uint32_t offer(int receiver, struct gpu *gpu, const struct memory *memory
     return index;
 }
 
-static uint32_t find_or_offer(int receiver, struct gpu *gpu, const struct memory *memory, uint64_t now)
+static uint32_t find_or_offer(int receiver, struct cuda_context *cuda, const struct memory *memory, uint64_t now)
 {
     uint32_t end = extent;
     for (uint32_t index = 0; index < end; index++)
@@ -97,14 +97,15 @@ static uint32_t find_or_offer(int receiver, struct gpu *gpu, const struct memory
     /* A new allocation often replaces one that was just freed. A full table is swept by the clock alone. */
     if (end < GRANTS_MAX)
         sweep(now);
-    return offer(receiver, gpu, memory, now);
+    return offer(receiver, cuda, memory, now);
 }
 
-static bool use(int receiver, struct gpu *gpu, const struct memory *memory, bool must_be_mapped, uint32_t *grant)
+static bool use(int receiver, struct cuda_context *cuda, const struct memory *memory, bool must_be_mapped,
+                uint32_t *grant)
 {
     uint64_t now = clock_coarse();
     pthread_mutex_lock(&lock);
-    uint32_t index = find_or_offer(receiver, gpu, memory, now);
+    uint32_t index = find_or_offer(receiver, cuda, memory, now);
     uint32_t state = index < GRANTS_MAX ? segment_own_area()->grants[index].state : GRANT_REFUSED;
     bool usable = must_be_mapped ? state == GRANT_MAPPED : state != GRANT_REFUSED;
     if (usable) {
@@ -116,14 +117,14 @@ static bool use(int receiver, struct gpu *gpu, const struct memory *memory, bool
     return usable;
 }
 
-bool grant_acquire(int receiver, struct gpu *gpu, const struct memory *memory, uint32_t *grant)
+bool grant_acquire(int receiver, struct cuda_context *cuda, const struct memory *memory, uint32_t *grant)
 {
-    return use(receiver, gpu, memory, true, grant);
+    return use(receiver, cuda, memory, true, grant);
 }
 
-bool grant_hold(int receiver, struct gpu *gpu, const struct memory *memory, uint32_t *grant)
+bool grant_hold(int receiver, struct cuda_context *cuda, const struct memory *memory, uint32_t *grant)
 {
-    return use(receiver, gpu, memory, false, grant);
+    return use(receiver, cuda, memory, false, grant);
 }
 
 void grant_release(uint32_t grant)

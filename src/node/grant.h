@@ -12,10 +12,10 @@
 #include "cuda/cuda_context.h"
 
 /* True if `receiver` has the allocation mapped, which it then keeps until grant_release. If not, it is offered. */
-bool grant_acquire(int receiver, struct gpu *gpu, const struct memory *memory, uint32_t *grant);
+bool grant_acquire(int receiver, struct cuda_context *cuda, const struct memory *memory, uint32_t *grant);
 
 /* The same for a collective, where the receiver is at hand to map it: an offer that is still open will do. */
-bool grant_hold(int receiver, struct gpu *gpu, const struct memory *memory, uint32_t *grant);
+bool grant_hold(int receiver, struct cuda_context *cuda, const struct memory *memory, uint32_t *grant);
 
 void grant_release(uint32_t grant);
 

@@ -11,43 +11,43 @@
 enum { MAPPINGS_MAX = 1024, MEMORY_SHARE = 4 };
 
 struct import {
-    struct gpu *gpu; /* NULL if nothing is mapped */
+    struct cuda_context *cuda; /* NULL if nothing is mapped */
     void *base;
     size_t size;
 };
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static struct import *imports[MEMBERS_MAX]; /* by sender, then by grant */
+static struct import *imports[LOCAL_RANKS_MAX]; /* by sender, then by grant */
 static size_t mapping_count, mapped_bytes;
 
 static void unmap(struct import *import)
 {
-    if (!import->gpu)
+    if (!import->cuda)
         return;
-    ipc_close(import->gpu, import->base);
+    ipc_close(import->cuda, import->base);
     mapping_count--;
     mapped_bytes -= import->size;
-    import->gpu = NULL;
+    import->cuda = NULL;
 }
 
 static enum status map(int sender, uint32_t index)
 {
     const struct grant *grant = &segment.areas[sender].grants[index];
-    struct gpu *gpu = gpu_latest();
+    struct cuda_context *cuda = cuda_latest();
     size_t size = grant->size;
-    if (!gpu)
+    if (!cuda)
         return status_fail(STATUS_UNSUPPORTED, "", "this rank has no live context");
-    size_t limit = gpu_identity(gpu)->memory / MEMORY_SHARE;
+    size_t limit = cuda_identity(cuda)->memory / MEMORY_SHARE;
     if (mapping_count == MAPPINGS_MAX || size > limit || mapped_bytes > limit - size)
         return status_fail(STATUS_UNSUPPORTED, "", "too much is mapped already");
     if (!imports[sender] && !(imports[sender] = calloc(GRANTS_MAX, sizeof(struct import))))
         return status_no_memory("a table of mappings");
 
     void *base;
-    enum status status = ipc_open(gpu, &grant->handle, &base);
+    enum status status = ipc_open(cuda, &grant->handle, &base);
     if (status != STATUS_OK)
         return status;
-    imports[sender][index] = (struct import){gpu, base, size};
+    imports[sender][index] = (struct import){cuda, base, size};
     mapping_count++;
     mapped_bytes += size;
     return STATUS_OK;
@@ -67,7 +67,7 @@ static void serve(int sender)
 {
     struct grant *grants = segment.areas[sender].grants;
     for (uint32_t index = 0; imports[sender] && index < GRANTS_MAX; index++) {
-        if (imports[sender][index].gpu && grants[index].state == GRANT_REVOKED) {
+        if (imports[sender][index].cuda && grants[index].state == GRANT_REVOKED) {
             unmap(&imports[sender][index]);
             grants[index].state = GRANT_FREE;
         }
@@ -100,7 +100,8 @@ void import_serve(void)
     pthread_mutex_unlock(&lock);
 }
 
-static enum status find(int sender, uint32_t grant, uint64_t offset, size_t bytes, struct gpu **gpu, char **data)
+static enum status find(int sender, uint32_t grant, uint64_t offset, size_t bytes, struct cuda_context **cuda,
+                        char **data)
 {
     if (grant >= GRANTS_MAX)
         return segment_corrupt("grant");
@@ -109,23 +110,24 @@ static enum status find(int sender, uint32_t grant, uint64_t offset, size_t byte
     if (!imports[sender])
         return STATUS_UNSUPPORTED;
     struct import *import = &imports[sender][grant];
-    if (import->gpu && !gpu_alive(import->gpu)) {
+    if (import->cuda && !cuda_alive(import->cuda)) {
         unmap(import);
         map_or_refuse(sender, grant);
     }
-    if (!import->gpu)
+    if (!import->cuda)
         return STATUS_UNSUPPORTED;
     if (offset > import->size || bytes > import->size - offset)
         return segment_corrupt("offset");
-    *gpu = import->gpu;
+    *cuda = import->cuda;
     *data = (char *)import->base + offset;
     return STATUS_OK;
 }
 
-enum status import_find(int sender, uint32_t grant, uint64_t offset, size_t bytes, struct gpu **gpu, char **data)
+enum status import_find(int sender, uint32_t grant, uint64_t offset, size_t bytes, struct cuda_context **cuda,
+                        char **data)
 {
     pthread_mutex_lock(&lock);
-    enum status status = find(sender, grant, offset, bytes, gpu, data);
+    enum status status = find(sender, grant, offset, bytes, cuda, data);
     pthread_mutex_unlock(&lock);
     return status;
 }

@@ -1,6 +1,6 @@
 /*
- * The receiver's side of CUDA IPC: the mappings of what other members have granted. One is closed only when its grant
- * is revoked, and they are bounded in number and in size. Thread-safe.
+ * The receiver's side of CUDA IPC: the mappings of what other local ranks have granted. One is closed only when its
+ * grant is revoked, and they are bounded in number and in size. Thread-safe.
  */
 #ifndef GPUFERRY_NODE_IMPORT_H
 #define GPUFERRY_NODE_IMPORT_H
@@ -15,11 +15,12 @@
 void import_serve(void);
 
 /*
- * Where `bytes` at `offset` of a granted allocation are mapped, and for which gpu. One that is still on offer, or was
- * lost in a device reset, is mapped now; STATUS_UNSUPPORTED says that it could not be, and the grant is refused from
- * then on.
+ * Where `bytes` at `offset` of a granted allocation are mapped, and for which context. One that is still on offer, or
+ * was lost in a device reset, is mapped now; STATUS_UNSUPPORTED says that it could not be, and the grant is refused
+ * from then on.
  */
-enum status import_find(int sender, uint32_t grant, uint64_t offset, size_t bytes, struct gpu **gpu, char **data);
+enum status import_find(int sender, uint32_t grant, uint64_t offset, size_t bytes, struct cuda_context **cuda,
+                        char **data);
 
 void import_close_all(void);
 

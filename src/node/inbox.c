@@ -14,7 +14,7 @@ struct item {
 };
 
 struct queue {
-    struct label label;
+    struct envelope envelope;
     struct item *items;
     size_t tokens, pulls;
     struct queue *prev, *next; /* among those with pulls */
@@ -31,21 +31,21 @@ static _Atomic uint32_t unqueued;
 /* Some record is missing, so no message can be told from a token any more. */
 static bool damaged;
 
-static struct queue *find(const struct label *label)
+static struct queue *find(const struct envelope *envelope)
 {
     struct queue *queue;
-    HASH_FIND(hh, queues, label, sizeof *label, queue);
+    HASH_FIND(hh, queues, envelope, sizeof *envelope, queue);
     return queue;
 }
 
 static bool enqueue(struct record *record)
 {
-    struct label label = record->label;
-    struct queue *queue = find(&label);
+    struct envelope envelope = record->envelope;
+    struct queue *queue = find(&envelope);
     struct item *item = malloc(sizeof *item);
     if (item && !queue && (queue = calloc(1, sizeof *queue))) {
-        queue->label = label;
-        HASH_ADD(hh, queues, label, sizeof label, queue);
+        queue->envelope = envelope;
+        HASH_ADD(hh, queues, envelope, sizeof envelope, queue);
         if (!TABLE_ADDED(queue)) {
             free(queue);
             queue = NULL;
@@ -83,11 +83,11 @@ static uint32_t oldest_first(uint32_t newest)
     return reversed;
 }
 
-/* The link to the first unqueued record with this label, or else the list's end. No record has the label NULL. */
-static _Atomic uint32_t *find_unqueued(_Atomic uint32_t *link, const struct label *label)
+/* The link to the first unqueued record with this envelope, or else the list's end. No record has the envelope NULL. */
+static _Atomic uint32_t *find_unqueued(_Atomic uint32_t *link, const struct envelope *envelope)
 {
     for (struct record *record; (record = record_at(*link)); link = &record->next)
-        if (label && memcmp(&record->label, label, sizeof *label) == 0)
+        if (envelope && memcmp(&record->envelope, envelope, sizeof *envelope) == 0)
             break;
     return link;
 }
@@ -119,18 +119,18 @@ static void dequeue(struct queue *queue)
     emptied = queue;
 }
 
-bool inbox_has_token(const struct label *label)
+bool inbox_has_token(const struct envelope *envelope)
 {
-    const struct queue *queue = find(label);
-    return (queue && queue->tokens > 0) || (unqueued && *find_unqueued(&unqueued, label));
+    const struct queue *queue = find(envelope);
+    return (queue && queue->tokens > 0) || (unqueued && *find_unqueued(&unqueued, envelope));
 }
 
-struct record *inbox_first(const struct label *label, bool take)
+struct record *inbox_first(const struct envelope *envelope, bool take)
 {
     while (!damaged) {
-        struct queue *queue = find(label);
+        struct queue *queue = find(envelope);
         const struct item *item = queue ? queue->items : NULL;
-        _Atomic uint32_t *link = item ? &unqueued : find_unqueued(&unqueued, label);
+        _Atomic uint32_t *link = item ? &unqueued : find_unqueued(&unqueued, envelope);
         struct record *record = item ? item->record : record_at(*link);
         if (!record)
             return NULL;
@@ -148,13 +148,13 @@ struct record *inbox_first(const struct label *label, bool take)
     return &record_lost;
 }
 
-bool inbox_next_awaited(struct label *label)
+bool inbox_next_awaited(struct envelope *envelope)
 {
     struct queue *queue = awaited;
     if (!queue)
         return false;
     DL_DELETE(awaited, queue);
     DL_APPEND(awaited, queue);
-    *label = queue->label;
+    *envelope = queue->envelope;
     return true;
 }

@@ -40,9 +40,9 @@ void node_stop(void)
     segment_leave();
 }
 
-uint64_t node_gpu_name(const struct gpu *gpu)
+uint64_t node_gpu_name(const struct cuda_context *cuda)
 {
-    const struct gpu_identity *identity = gpu_identity(gpu);
+    const struct cuda_identity *identity = cuda_identity(cuda);
     uint64_t name = table_hash(&identity->uuid, sizeof identity->uuid) & ~(uint64_t)UNDER_MPS;
     return name | ANY_GPU | (identity->mps ? UNDER_MPS : 0);
 }
@@ -52,35 +52,35 @@ bool node_gpus_take_turns(uint64_t name, uint64_t other)
     return (name ^ other) <= UNDER_MPS && !(name & other & UNDER_MPS);
 }
 
-bool node_note_gpu(struct gpu *gpu)
+bool node_note_gpu(struct cuda_context *cuda)
 {
-    static struct gpu *_Atomic noted;
-    if (atomic_load_explicit(&noted, memory_order_relaxed) == gpu)
+    static struct cuda_context *_Atomic noted;
+    if (atomic_load_explicit(&noted, memory_order_relaxed) == cuda)
         return false;
-    segment.directory->gpus[segment.self] = node_gpu_name(gpu);
-    return atomic_exchange(&noted, gpu) == NULL;
+    segment.directory->gpus[segment.self] = node_gpu_name(cuda);
+    return atomic_exchange(&noted, cuda) == NULL;
 }
 
-static uint64_t gpu_of(int member)
+static uint64_t gpu_of(int local_rank)
 {
-    return atomic_load_explicit(&segment.directory->gpus[member], memory_order_relaxed);
+    return atomic_load_explicit(&segment.directory->gpus[local_rank], memory_order_relaxed);
 }
 
-bool node_has_gpu(int member)
+bool node_has_gpu(int local_rank)
 {
-    return gpu_of(member) != 0;
+    return gpu_of(local_rank) != 0;
 }
 
-bool node_time_sliced(int member)
+bool node_time_sliced(int local_rank)
 {
-    uint64_t gpu = gpu_of(member);
+    uint64_t cuda = gpu_of(local_rank);
     for (int other = 0; other < segment.count; other++)
-        if (other != member && node_gpus_take_turns(gpu, gpu_of(other)))
+        if (other != local_rank && node_gpus_take_turns(cuda, gpu_of(other)))
             return true;
     return false;
 }
 
-void node_tidy(bool thorough)
+void node_progress(bool thorough)
 {
     if (!segment.count)
         return;

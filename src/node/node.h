@@ -16,24 +16,25 @@ void node_start(int world_rank, bool willing);
 
 void node_stop(void);
 
-/* Tells the other members which GPU this one uses. Returns true the first time: node_tidy is due from then on. */
-bool node_note_gpu(struct gpu *gpu);
+/* Tells the other local ranks which GPU this one uses. Returns true the first time: node_progress is due from then on.
+ */
+bool node_note_gpu(struct cuda_context *cuda);
 
-/* Names a GPU to other members, and says whether this one uses it under MPS. Never 0. */
-uint64_t node_gpu_name(const struct gpu *gpu);
+/* Names a GPU to other local ranks, and says whether this one uses it under MPS. Never 0. */
+uint64_t node_gpu_name(const struct cuda_context *cuda);
 
 /* Whether two processes that give these names time-slice one GPU. */
 bool node_gpus_take_turns(uint64_t name, uint64_t other);
 
-bool node_has_gpu(int member);
+bool node_has_gpu(int local_rank);
 
-/* Whether work on the member's GPU must first wait for another process to be switched out. */
-bool node_time_sliced(int member);
+/* Whether work on the local rank's GPU must first wait for another process to be switched out. */
+bool node_time_sliced(int local_rank);
 
 /*
- * Answers the members' grants, and revokes those whose memory was freed. That search is made every few milliseconds,
- * or at once when `thorough`.
+ * Answers the local ranks' grants, and revokes those whose memory was freed. That search is made every few
+ * milliseconds, or at once when `thorough`.
  */
-void node_tidy(bool thorough);
+void node_progress(bool thorough);
 
 #endif

@@ -5,26 +5,26 @@
 #include "node/grant.h"
 #include "node/import.h"
 
-static bool is_worker(const struct team *team, int rank)
+static bool is_worker(const struct node_coll *coll, int rank)
 {
-    return !team->alone || rank == 0;
+    return !coll->alone || rank == 0;
 }
 
-bool team_offer(struct team *team, struct team_ticket tickets[])
+bool node_coll_offer(struct node_coll *coll, struct node_coll_ticket tickets[])
 {
-    for (int side = 0; side < TEAM_SIDES; side++) {
-        const char *data = team->data[team->rank][side];
-        size_t bytes = team->bytes[team->rank][side];
+    for (int side = 0; side < NODE_COLL_SIDES; side++) {
+        const char *data = coll->data[coll->rank][side];
+        size_t bytes = coll->bytes[coll->rank][side];
         struct memory memory;
         if (!bytes)
             continue;
         pointer_describe(data, &memory);
-        for (int rank = 0; rank < team->size; rank++) {
-            if (rank == team->rank || !is_worker(team, rank))
+        for (int rank = 0; rank < coll->size; rank++) {
+            if (rank == coll->rank || !is_worker(coll, rank))
                 continue;
-            if (!grant_hold(team->members[rank], team->gpu, &memory, &tickets[rank].sides[side].grant))
+            if (!grant_hold(coll->local_ranks[rank], coll->cuda, &memory, &tickets[rank].sides[side].grant))
                 return false;
-            team->held[team->held_count++] = tickets[rank].sides[side].grant;
+            coll->held[coll->held_count++] = tickets[rank].sides[side].grant;
             tickets[rank].sides[side].offset = (uintptr_t)data - memory.base;
             tickets[rank].sides[side].bytes = bytes;
         }
@@ -32,102 +32,106 @@ bool team_offer(struct team *team, struct team_ticket tickets[])
     return true;
 }
 
-void team_release(struct team *team)
+void node_coll_release(struct node_coll *coll)
 {
-    while (team->held_count > 0)
-        grant_release(team->held[--team->held_count]);
+    while (coll->held_count > 0)
+        grant_release(coll->held[--coll->held_count]);
 }
 
 /* Ranks that disagree on the sizes are in error, and the MPI is the one to say so. */
-static bool sizes_agree(const struct team *team)
+static bool sizes_agree(const struct node_coll *coll)
 {
     size_t in = 0, out = 0, all_out = 0;
-    for (int rank = 0; rank < team->size; rank++) {
-        const size_t *bytes = team->bytes[rank];
-        if ((in && bytes[TEAM_IN] && bytes[TEAM_IN] != in) || (!bytes[TEAM_IN] && team->task != TEAM_BROADCAST) ||
-            (out && bytes[TEAM_OUT] && bytes[TEAM_OUT] != out && team->task != TEAM_REDUCE_SCATTER))
+    for (int rank = 0; rank < coll->size; rank++) {
+        const size_t *bytes = coll->bytes[rank];
+        if ((in && bytes[NODE_COLL_IN] && bytes[NODE_COLL_IN] != in) ||
+            (!bytes[NODE_COLL_IN] && coll->task != NODE_COLL_BROADCAST) ||
+            (out && bytes[NODE_COLL_OUT] && bytes[NODE_COLL_OUT] != out && coll->task != NODE_COLL_REDUCE_SCATTER))
             return false;
-        in = bytes[TEAM_IN] ? bytes[TEAM_IN] : in;
-        out = bytes[TEAM_OUT] ? bytes[TEAM_OUT] : out;
-        all_out += bytes[TEAM_OUT];
+        in = bytes[NODE_COLL_IN] ? bytes[NODE_COLL_IN] : in;
+        out = bytes[NODE_COLL_OUT] ? bytes[NODE_COLL_OUT] : out;
+        all_out += bytes[NODE_COLL_OUT];
     }
-    if (team->task == TEAM_REDUCE_SCATTER)
+    if (coll->task == NODE_COLL_REDUCE_SCATTER)
         return all_out == in;
-    return out == (team->task == TEAM_ALLGATHER ? in * (size_t)team->size : in);
+    return out == (coll->task == NODE_COLL_ALLGATHER ? in * (size_t)coll->size : in);
 }
 
-bool team_map(struct team *team, const struct team_ticket tickets[])
+bool node_coll_map(struct node_coll *coll, const struct node_coll_ticket tickets[])
 {
-    if (!is_worker(team, team->rank))
+    if (!is_worker(coll, coll->rank))
         return true;
-    for (int rank = 0; rank < team->size; rank++) {
-        for (int side = 0; rank != team->rank && side < TEAM_SIDES; side++) {
-            struct gpu *gpu = team->gpu;
-            size_t bytes = team->bytes[rank][side] = tickets[rank].sides[side].bytes;
+    for (int rank = 0; rank < coll->size; rank++) {
+        for (int side = 0; rank != coll->rank && side < NODE_COLL_SIDES; side++) {
+            struct cuda_context *cuda = coll->cuda;
+            size_t bytes = coll->bytes[rank][side] = tickets[rank].sides[side].bytes;
             if (bytes &&
-                import_find(team->members[rank], tickets[rank].sides[side].grant, tickets[rank].sides[side].offset,
-                            bytes, &gpu, &team->data[rank][side]) != STATUS_OK)
+                import_find(coll->local_ranks[rank], tickets[rank].sides[side].grant, tickets[rank].sides[side].offset,
+                            bytes, &cuda, &coll->data[rank][side]) != STATUS_OK)
                 return false;
-            if (gpu != team->gpu)
+            if (cuda != coll->cuda)
                 return false;
         }
     }
-    return sizes_agree(team) && (team->task < TEAM_REDUCE || reduce_ready(team->gpu));
+    return sizes_agree(coll) && (coll->task < NODE_COLL_REDUCE || reduce_ready(coll->cuda));
 }
 
 /* A rank's share of a move is to fill its output. */
-static enum status fill_output(const struct team *team, int rank)
+static enum status fill_output(const struct node_coll *coll, int rank)
 {
-    size_t block = team->bytes[rank][TEAM_OUT] / (size_t)(team->task == TEAM_BROADCAST ? 1 : team->size);
+    size_t block = coll->bytes[rank][NODE_COLL_OUT] / (size_t)(coll->task == NODE_COLL_BROADCAST ? 1 : coll->size);
     enum status status = STATUS_OK;
-    for (int step = 0; step < team->size && block > 0 && status == STATUS_OK; step++) {
-        int source = (rank + step) % team->size;
-        if (!team->bytes[source][TEAM_IN])
+    for (int step = 0; step < coll->size && block > 0 && status == STATUS_OK; step++) {
+        int source = (rank + step) % coll->size;
+        if (!coll->bytes[source][NODE_COLL_IN])
             continue;
-        char *to = team->data[rank][TEAM_OUT] + (team->task == TEAM_BROADCAST ? 0 : (size_t)source * block);
-        const char *from = team->data[source][TEAM_IN] + (team->task == TEAM_ALLTOALL ? (size_t)rank * block : 0);
+        char *to = coll->data[rank][NODE_COLL_OUT] + (coll->task == NODE_COLL_BROADCAST ? 0 : (size_t)source * block);
+        const char *from =
+            coll->data[source][NODE_COLL_IN] + (coll->task == NODE_COLL_ALLTOALL ? (size_t)rank * block : 0);
         if (to != from)
-            status = copy_bytes(team->gpu, COPY_ON_DEVICE, to, from, block);
+            status = copy_bytes(coll->cuda, COPY_ON_DEVICE, to, from, block);
     }
     return status;
 }
 
 /* Reduces [offset, offset + bytes) of the inputs, into the same part of every output or else into all of one rank's. */
-static enum status reduce_part(const struct team *team, size_t offset, size_t bytes, int only)
+static enum status reduce_part(const struct node_coll *coll, size_t offset, size_t bytes, int only)
 {
-    struct reduce_argument argument = {.reduction = team->reduction};
-    argument.count = bytes / (team->reduction.width + team->reduction.extra);
-    for (int rank = 0; rank < team->size; rank++) {
-        argument.sources[argument.source_count++] = (uintptr_t)team->data[rank][TEAM_IN] + offset;
-        if (only < 0 ? team->bytes[rank][TEAM_OUT] > 0 : rank == only)
-            argument.targets[argument.target_count++] = (uintptr_t)team->data[rank][TEAM_OUT] + (only < 0 ? offset : 0);
+    struct reduce_argument argument = {.reduction = coll->reduction};
+    argument.count = bytes / (coll->reduction.width + coll->reduction.extra);
+    for (int rank = 0; rank < coll->size; rank++) {
+        argument.sources[argument.source_count++] = (uintptr_t)coll->data[rank][NODE_COLL_IN] + offset;
+        if (only < 0 ? coll->bytes[rank][NODE_COLL_OUT] > 0 : rank == only)
+            argument.targets[argument.target_count++] =
+                (uintptr_t)coll->data[rank][NODE_COLL_OUT] + (only < 0 ? offset : 0);
     }
-    return argument.count ? reduce_queue(team->gpu, &argument) : STATUS_OK;
+    return argument.count ? reduce_queue(coll->cuda, &argument) : STATUS_OK;
 }
 
-static enum status do_shares(const struct team *team, int first, int end)
+static enum status do_shares(const struct node_coll *coll, int first, int end)
 {
-    if (team->task == TEAM_REDUCE) {
-        size_t element = team->reduction.width + team->reduction.extra, count = team->bytes[0][TEAM_IN] / element;
-        size_t from = count * (size_t)first / (size_t)team->size, to = count * (size_t)end / (size_t)team->size;
-        return reduce_part(team, from * element, (to - from) * element, -1);
+    if (coll->task == NODE_COLL_REDUCE) {
+        size_t element = coll->reduction.width + coll->reduction.extra, count = coll->bytes[0][NODE_COLL_IN] / element;
+        size_t from = count * (size_t)first / (size_t)coll->size, to = count * (size_t)end / (size_t)coll->size;
+        return reduce_part(coll, from * element, (to - from) * element, -1);
     }
     enum status status = STATUS_OK;
     size_t offset = 0;
-    for (int rank = 0; rank < end && status == STATUS_OK; offset += team->bytes[rank++][TEAM_OUT])
+    for (int rank = 0; rank < end && status == STATUS_OK; offset += coll->bytes[rank++][NODE_COLL_OUT])
         if (rank >= first)
-            status = team->task == TEAM_REDUCE_SCATTER ? reduce_part(team, offset, team->bytes[rank][TEAM_OUT], rank)
-                                                       : fill_output(team, rank);
+            status = coll->task == NODE_COLL_REDUCE_SCATTER
+                         ? reduce_part(coll, offset, coll->bytes[rank][NODE_COLL_OUT], rank)
+                         : fill_output(coll, rank);
     return status;
 }
 
-enum status team_work(const struct team *team)
+enum status node_coll_work(const struct node_coll *coll)
 {
-    if (!is_worker(team, team->rank))
+    if (!is_worker(coll, coll->rank))
         return STATUS_OK;
     trace_push("gpuferry node collective");
-    enum status status = do_shares(team, team->rank, team->alone ? team->size : team->rank + 1);
-    enum status finished = gpu_finish(team->gpu);
+    enum status status = do_shares(coll, coll->rank, coll->alone ? coll->size : coll->rank + 1);
+    enum status finished = cuda_finish(coll->cuda);
     trace_pop();
     return status != STATUS_OK ? status : finished;
 }

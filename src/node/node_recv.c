@@ -17,9 +17,9 @@
 
 enum { SPINS_BEFORE_YIELD = 2000 };
 
-void delivery_open(struct delivery *delivery, struct record *record)
+void node_recv_open(struct node_recv *recv, struct record *record)
 {
-    *delivery = (struct delivery){.record = record, .length = record->length};
+    *recv = (struct node_recv){.record = record, .length = record->length};
 }
 
 static enum status sender_failed(const struct record *record)
@@ -42,11 +42,11 @@ static size_t await_ready(const struct record *record, size_t wanted)
     }
 }
 
-static enum status copy_from_slot(const struct delivery *delivery, const struct cargo *cargo, size_t bytes)
+static enum status copy_from_slot(const struct node_recv *recv, const struct cargo *cargo, size_t bytes)
 {
-    const struct record *record = delivery->record;
+    const struct record *record = recv->record;
     uint64_t place = record->place;
-    if (!slot_valid(place, delivery->length))
+    if (!slot_valid(place, recv->length))
         return segment_corrupt("slot");
 
     enum status status = STATUS_OK;
@@ -55,11 +55,11 @@ static enum status copy_from_slot(const struct delivery *delivery, const struct 
         if (!ready)
             return sender_failed(record);
         length = (ready < bytes ? ready : bytes) - done;
-        const char *piece = slot_piece(record_owner(record), place + done, cargo->gpu, &length);
+        const char *piece = slot_piece(record_owner(record), place + done, cargo->cuda, &length);
         status = cargo->moves->unpack(cargo->owner, done, length, piece);
     }
     /* Even when the rest is of no use, the slot cannot go back while the sender is filling it. */
-    if (!await_ready(record, delivery->length) && status == STATUS_OK)
+    if (!await_ready(record, recv->length) && status == STATUS_OK)
         return sender_failed(record);
     return status;
 }
@@ -70,69 +70,70 @@ static enum status unpack_now(const struct cargo *cargo, const char *packed, siz
     return status == STATUS_OK ? cargo->moves->finish(cargo->owner) : status;
 }
 
-static enum status copy_from_spill(const struct delivery *delivery, const struct cargo *cargo, size_t bytes)
+static enum status copy_from_spill(const struct node_recv *recv, const struct cargo *cargo, size_t bytes)
 {
-    int sender = record_owner(delivery->record);
-    uint64_t place = delivery->record->place;
+    int sender = record_owner(recv->record);
+    uint64_t place = recv->record->place;
     char *data;
     enum status status = bytes ? spill_map(sender, place, bytes, &data) : STATUS_OK;
     if (bytes && status == STATUS_OK) {
         status = unpack_now(cargo, data, bytes);
         spill_unmap(data, bytes);
     }
-    spill_discard(sender, place, delivery->length);
+    spill_discard(sender, place, recv->length);
     return status;
 }
 
-static enum status download_now(struct gpu *gpu, void *to, const char *from, size_t bytes)
+static enum status download_now(struct cuda_context *cuda, void *to, const char *from, size_t bytes)
 {
-    enum status status = copy_bytes(gpu, COPY_DOWNLOAD, to, from, bytes);
-    return status == STATUS_OK ? gpu_finish(gpu) : status;
+    enum status status = copy_bytes(cuda, COPY_DOWNLOAD, to, from, bytes);
+    return status == STATUS_OK ? cuda_finish(cuda) : status;
 }
 
 /* A mapping belongs to one context. To any other place the data goes by way of the host. */
-static enum status copy_from_mapping(struct gpu *gpu, const char *data, const struct cargo *cargo, size_t bytes)
+static enum status copy_from_mapping(struct cuda_context *cuda, const char *data, const struct cargo *cargo,
+                                     size_t bytes)
 {
-    if (cargo->memory && cargo->gpu == gpu)
+    if (cargo->memory && cargo->cuda == cuda)
         return cargo->moves->unpack(cargo->owner, 0, bytes, data);
 
     struct pool_block block;
-    enum status status = pool_take(gpu, bytes, &block);
+    enum status status = pool_take(cuda, bytes, &block);
     if (status != STATUS_OK)
         return status;
-    if ((status = download_now(gpu, block.data, data, bytes)) == STATUS_OK)
+    if ((status = download_now(cuda, block.data, data, bytes)) == STATUS_OK)
         status = unpack_now(cargo, block.data, bytes);
     pool_give(&block);
     return status;
 }
 
-static bool pull(struct delivery *delivery, const struct cargo *cargo, size_t bytes)
+static bool pull(struct node_recv *recv, const struct cargo *cargo, size_t bytes)
 {
-    struct record *record = delivery->record;
-    struct gpu *gpu;
+    struct record *record = recv->record;
+    struct cuda_context *cuda;
     char *data;
-    enum status status = import_find(record_owner(record), record->grant, record->offset, bytes, &gpu, &data);
+    enum status status = import_find(record_owner(record), record->grant, record->offset, bytes, &cuda, &data);
     if (status == STATUS_UNSUPPORTED) {
-        delivery->refused_at = clock_now();
+        recv->refused_at = clock_now();
         record->state = RECORD_REFUSED;
         return false;
     }
-    delivery->pulled = true;
-    delivery->status = status == STATUS_OK && bytes ? copy_from_mapping(gpu, data, cargo, bytes) : status;
+    recv->pulled = true;
+    recv->status = status == STATUS_OK && bytes ? copy_from_mapping(cuda, data, cargo, bytes) : status;
     return true;
 }
 
 /* The one case in which a receiver needs its sender's shim. It ends in an error, and not a hang, if that never runs. */
-static bool give_up(struct delivery *delivery)
+static bool give_up(struct node_recv *recv)
 {
     uint32_t refused = RECORD_REFUSED;
-    if (clock_now() < delivery->refused_at + REFUSAL_DEADLINE ||
-        !atomic_compare_exchange_strong(&delivery->record->state, &refused, RECORD_PULLING))
+    if (clock_now() < recv->refused_at + REFUSAL_DEADLINE ||
+        !atomic_compare_exchange_strong(&recv->record->state, &refused, RECORD_PULLING))
         return false;
-    delivery->pulled = true;
-    delivery->status = status_fail(STATUS_FAILED, "Set GPUFERRY_IPC=off, or reset the device only between transfers.",
-                                   "the mapping of rank %d's memory was lost in a device reset",
-                                   segment_world_rank(record_owner(delivery->record)));
+    recv->pulled = true;
+    recv->status = status_fail(STATUS_FAILED, "Set GPUFERRY_IPC=off, or reset the device only between transfers.",
+                               "the mapping of rank %d's memory was lost in a device reset",
+                               segment_world_rank(record_owner(recv->record)));
     return true;
 }
 
@@ -148,38 +149,38 @@ static bool pull_is_allowed(const struct record *record)
     return true;
 }
 
-bool delivery_begin(struct delivery *delivery, const struct cargo *cargo)
+bool node_recv_begin(struct node_recv *recv, const struct cargo *cargo)
 {
-    size_t bytes = delivery->length < cargo->bytes ? delivery->length : cargo->bytes;
-    uint32_t state = delivery->record->state;
+    size_t bytes = recv->length < cargo->bytes ? recv->length : cargo->bytes;
+    uint32_t state = recv->record->state;
     if (state == RECORD_REFUSED)
-        return give_up(delivery);
-    if (state == RECORD_PULLABLE && !pull_is_allowed(delivery->record))
+        return give_up(recv);
+    if (state == RECORD_PULLABLE && !pull_is_allowed(recv->record))
         return false;
 
     bool begun = true;
     bool pulling =
-        state == RECORD_PULLABLE && atomic_compare_exchange_strong(&delivery->record->state, &state, RECORD_PULLING);
+        state == RECORD_PULLABLE && atomic_compare_exchange_strong(&recv->record->state, &state, RECORD_PULLING);
     trace_push(pulling ? "gpuferry pull" : "gpuferry upload");
     if (pulling)
-        begun = pull(delivery, cargo, bytes);
+        begun = pull(recv, cargo, bytes);
     else if (state == RECORD_IN_SLOT)
-        delivery->status = copy_from_slot(delivery, cargo, bytes);
+        recv->status = copy_from_slot(recv, cargo, bytes);
     else if (state == RECORD_SPILLED)
-        delivery->status = copy_from_spill(delivery, cargo, bytes);
+        recv->status = copy_from_spill(recv, cargo, bytes);
     else
-        delivery->status = state == RECORD_FAILED ? sender_failed(delivery->record) : segment_corrupt("record");
+        recv->status = state == RECORD_FAILED ? sender_failed(recv->record) : segment_corrupt("record");
     trace_pop();
     return begun;
 }
 
-enum status delivery_end(struct delivery *delivery, const struct cargo *cargo)
+enum status node_recv_end(struct node_recv *recv, const struct cargo *cargo)
 {
     enum status status = cargo->bytes ? cargo->moves->finish(cargo->owner) : STATUS_OK;
-    if (delivery->pulled)
-        delivery->record->state = RECORD_PULLED;
+    if (recv->pulled)
+        recv->record->state = RECORD_PULLED;
     else
-        record_return(delivery->record);
-    delivery->record = NULL;
-    return delivery->status != STATUS_OK ? delivery->status : status;
+        record_return(recv->record);
+    recv->record = NULL;
+    return recv->status != STATUS_OK ? recv->status : status;
 }

@@ -1,4 +1,4 @@
-/* Copying a token's data into the receiver's buffer: delivery_begin until it is true, then delivery_end. */
+/* Copying a token's data into the receiver's buffer: node_recv_begin until it is true, then node_recv_end. */
 #ifndef GPUFERRY_NODE_NODE_RECV_H
 #define GPUFERRY_NODE_NODE_RECV_H
 
@@ -7,7 +7,7 @@
 #include "node/cargo.h"
 #include "node/shared.h"
 
-struct delivery {
+struct node_recv {
     struct record *record;
     size_t length; /* of the message; no more of it is copied than the buffer holds */
     bool pulled;
@@ -15,12 +15,12 @@ struct delivery {
     uint64_t refused_at;
 };
 
-void delivery_open(struct delivery *delivery, struct record *record);
+void node_recv_open(struct node_recv *recv, struct record *record);
 
 /* Queues the copies. False while the sender's GPU work is not done, or if the data has first to be spilled. */
-bool delivery_begin(struct delivery *delivery, const struct cargo *cargo);
+bool node_recv_begin(struct node_recv *recv, const struct cargo *cargo);
 
 /* Waits for the copies and lets go of the record. The sender may be waiting, so this follows promptly. */
-enum status delivery_end(struct delivery *delivery, const struct cargo *cargo);
+enum status node_recv_end(struct node_recv *recv, const struct cargo *cargo);
 
 #endif

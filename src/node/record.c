@@ -77,7 +77,7 @@ void record_give(struct record *record)
 
 static uint32_t seal_of(const struct record *record)
 {
-    uint64_t hash = table_mix(table_hash(&record->label, sizeof record->label), record->length);
+    uint64_t hash = table_mix(table_hash(&record->envelope, sizeof record->envelope), record->length);
     return (uint32_t)table_mix(table_mix(hash, record->offset), (uint64_t)record->grant << 32 | record->next);
 }
 

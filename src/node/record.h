@@ -6,19 +6,20 @@
 
 #include "node/shared.h"
 
-/* Gives NULL when all of this member's records are out. Also takes back what receivers have returned. */
+/* Gives NULL when all of this local rank's records are out. Also takes back what receivers have returned. */
 struct record *record_take(void);
 
 /* For a record that was never posted, or that the receiver has finished pulling. */
 void record_give(struct record *record);
 
-/* Lends the record. Those posted by one member to another arrive in order. */
+/* Lends the record. Those posted by one local rank to another arrive in order. */
 void record_post(struct record *record, int receiver);
 
 /* The receiver's last use of a record: it goes back to its owner, and its slot with it. */
 void record_return(struct record *record);
 
-/* Whether a record that has been posted or returned still has the label, the length and the link that it had then. */
+/* Whether a record that has been posted or returned still has the envelope, the length and the link that it had then.
+ */
 bool record_is_intact(const struct record *record);
 
 /* Stands for one that damage has put out of reach. It is in no valid state, so its delivery fails. */
@@ -26,7 +27,7 @@ extern struct record record_lost;
 
 int record_owner(const struct record *record);
 
-/* A reference names a record to any member. Zero, and one that names no record, give NULL. */
+/* A reference names a record to any local rank. Zero, and one that names no record, give NULL. */
 uint32_t record_reference(const struct record *record);
 struct record *record_at(uint32_t reference);
 

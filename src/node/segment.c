@@ -17,10 +17,11 @@
 #include "config.h"
 #include "node/job.h"
 
-#define FILE_SIZE ((off_t)segment_spills(MEMBERS_MAX))
+#define FILE_SIZE ((off_t)segment_spills(LOCAL_RANKS_MAX))
 #define STAGED_INSTEAD "Messages are staged instead."
 
-_Static_assert(sizeof(struct directory) + MEMBERS_MAX * sizeof(struct area) <= SPILL_SPAN, "areas reach the spills");
+_Static_assert(sizeof(struct directory) + LOCAL_RANKS_MAX * sizeof(struct area) <= SPILL_SPAN,
+               "areas reach the spills");
 
 enum { CONNECT_TRIES = 200, CONNECT_PAUSE_US = 50 };
 
@@ -57,7 +58,7 @@ static enum status create_file(const char *name)
     if (segment.fd < 0 || fchmod(segment.fd, S_IRUSR | S_IWUSR) != 0 || ftruncate(segment.fd, FILE_SIZE) != 0 ||
         fcntl(segment.fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW) != 0)
         return call_failed("making the shared file");
-    return listen(beacon, MEMBERS_MAX) == 0 ? STATUS_OK : call_failed("listen");
+    return listen(beacon, LOCAL_RANKS_MAX) == 0 ? STATUS_OK : call_failed("listen");
 }
 
 static enum status open_file_of(pid_t founder, const char *name)
@@ -156,7 +157,7 @@ static enum status join(void)
         return status;
     if (!(segment.directory = map(sizeof(struct directory), 0)))
         return call_failed("mmap");
-    segment.self = take_seat(job.rank + 1, MEMBERS_MAX);
+    segment.self = take_seat(job.rank + 1, LOCAL_RANKS_MAX);
     if (segment.self < 0 || segment.directory->seats[segment.self] == SEAT_SEALED)
         return unavailable("the node's list of ranks is closed");
     return STATUS_OK;
@@ -174,8 +175,8 @@ static enum status become_ready(int world_rank, int count)
 {
     if (count <= segment.self || segment_world_rank(segment.self) != world_rank)
         return unavailable("the launcher's rank is not the MPI's");
-    for (int member = 0; member < count; member++)
-        if (member != segment.self && segment_world_rank(member) == world_rank)
+    for (int local_rank = 0; local_rank < count; local_rank++)
+        if (local_rank != segment.self && segment_world_rank(local_rank) == world_rank)
             return unavailable("two processes claim one rank");
     if (count == 1)
         return unavailable("no other rank on this node runs it");
@@ -187,10 +188,10 @@ static enum status become_ready(int world_rank, int count)
 
 enum status segment_seal(int world_rank, bool willing)
 {
-    int count = take_seat(SEAT_SEALED, MEMBERS_MAX + 1);
+    int count = take_seat(SEAT_SEALED, LOCAL_RANKS_MAX + 1);
     close_fd(&beacon);
     enum status status = willing ? become_ready(world_rank, count) : unavailable("the MPI moves device memory itself");
-    segment.directory->states[segment.self] = status == STATUS_OK ? MEMBER_READY : MEMBER_DECLINED;
+    segment.directory->states[segment.self] = status == STATUS_OK ? LOCAL_RANK_READY : LOCAL_RANK_DECLINED;
     if (status != STATUS_OK)
         segment_leave();
     return status;

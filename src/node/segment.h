@@ -17,7 +17,7 @@
 struct segment {
     int fd;
     int self;  /* this process's seat */
-    int count; /* of members; zero unless this process is a ready member */
+    int count; /* of local ranks; zero unless this process is a ready local rank */
     struct directory *directory;
     struct area *areas;
 };
@@ -28,21 +28,21 @@ extern struct segment segment;
 enum status segment_join(void);
 
 /*
- * Fixes the list of members, the same for all of them; a rank that comes later is not one. This one becomes ready
+ * Fixes the list of local ranks, the same for all of them; a rank that comes later is not one. This one becomes ready
  * if it is `willing` and sits under its true rank, and otherwise declines and lets go of the memory.
  */
 enum status segment_seal(int world_rank, bool willing);
 
 void segment_leave(void);
 
-static inline int segment_world_rank(int member)
+static inline int segment_world_rank(int local_rank)
 {
-    return segment.directory->seats[member] - 1;
+    return segment.directory->seats[local_rank] - 1;
 }
 
-static inline enum member_state segment_state(int member)
+static inline enum local_rank_state segment_state(int local_rank)
 {
-    return atomic_load_explicit(&segment.directory->states[member], memory_order_acquire);
+    return atomic_load_explicit(&segment.directory->states[local_rank], memory_order_acquire);
 }
 
 static inline struct area *segment_own_area(void)
@@ -50,13 +50,13 @@ static inline struct area *segment_own_area(void)
     return &segment.areas[segment.self];
 }
 
-/* Where a member's spills start in the file. */
-static inline uint64_t segment_spills(int member)
+/* Where a local rank's spills start in the file. */
+static inline uint64_t segment_spills(int local_rank)
 {
-    return SPILL_SPAN * (uint64_t)(member + 1);
+    return SPILL_SPAN * (uint64_t)(local_rank + 1);
 }
 
-/* Records that the shared memory holds what no member would have written. */
+/* Records that the shared memory holds what no local rank would have written. */
 enum status segment_corrupt(const char *what);
 
 #endif

@@ -1,7 +1,7 @@
 /*
- * The layout of the memory that a job's ranks on one node share: a directory, then an area for each member, then each
- * member's spills. The file is sparse, so only what is touched costs memory, and all of it starts as zeros. Whatever
- * is read from here that could lead outside the file, or outside a buffer, is checked first.
+ * The layout of the memory that a job's ranks on one node share: a directory, then an area for each local rank, then
+ * each local rank's spills. The file is sparse, so only what is touched costs memory, and all of it starts as zeros.
+ * Whatever is read from here that could lead outside the file, or outside a buffer, is checked first.
  */
 #ifndef GPUFERRY_NODE_SHARED_H
 #define GPUFERRY_NODE_SHARED_H
@@ -15,7 +15,7 @@
 /* Raise with any change to this layout or to what its fields mean. Ranks that differ in it never meet. */
 #define SHARED_PROTOCOL 2
 
-enum { MEMBERS_MAX = 1024, RECORD_BITS = 20, RECORDS_MAX = (1 << RECORD_BITS) - 1, GRANTS_MAX = 256 };
+enum { LOCAL_RANKS_MAX = 1024, RECORD_BITS = 20, RECORDS_MAX = (1 << RECORD_BITS) - 1, GRANTS_MAX = 256 };
 
 #define SHARED_ALIGNMENT ((size_t)64 << 10) /* the largest page size */
 #define SLOT_ARENA ((size_t)64 << 20)
@@ -24,15 +24,15 @@ enum { MEMBERS_MAX = 1024, RECORD_BITS = 20, RECORDS_MAX = (1 << RECORD_BITS) - 
 
 enum { SEAT_EMPTY = 0, SEAT_SEALED = -1 };
 
-enum member_state { MEMBER_JOINED, MEMBER_READY, MEMBER_DECLINED };
+enum local_rank_state { LOCAL_RANK_JOINED, LOCAL_RANK_READY, LOCAL_RANK_DECLINED };
 
 struct directory {
-    /* Taken in order. A seat holds its member's world rank plus one; the seal ends the list for good. */
-    _Alignas(SHARED_ALIGNMENT) atomic_int seats[MEMBERS_MAX + 1];
-    atomic_int states[MEMBERS_MAX];
+    /* Taken in order. A seat holds its local rank's world rank plus one; the seal ends the list for good. */
+    _Alignas(SHARED_ALIGNMENT) atomic_int seats[LOCAL_RANKS_MAX + 1];
+    atomic_int states[LOCAL_RANKS_MAX];
 
-    /* The GPU that each member last used: a hash of its UUID, with bit 0 set under MPS. Zero for none. */
-    _Atomic uint64_t gpus[MEMBERS_MAX];
+    /* The GPU that each local rank last used: a hash of its UUID, with bit 0 set under MPS. Zero for none. */
+    _Atomic uint64_t gpus[LOCAL_RANKS_MAX];
 };
 
 enum record_state {
@@ -48,17 +48,17 @@ enum record_state {
 };
 
 /* What MPI matches a message by. `source` is the sender's rank in the communicator. */
-struct label {
+struct envelope {
     uint64_t comm;
     int32_t source;
     int32_t tag;
 };
 
-/* Describes one zero-length MPI message between two members. */
+/* Describes one zero-length MPI message between two local ranks. */
 struct record {
     _Alignas(64) _Atomic uint32_t state;
     _Atomic uint32_t next; /* a reference, in whichever list holds the record */
-    struct label label;
+    struct envelope envelope;
     uint64_t length;
     _Atomic uint64_t ready; /* how much of a slot has been filled */
     uint64_t place;         /* the offset of the slot or the spill */
@@ -85,10 +85,10 @@ struct grant {
 };
 
 struct area {
-    OWN_LINE _Atomic uint32_t inbox;            /* records sent to this member, newest first */
-    OWN_LINE _Atomic uint32_t returned;         /* its own records that receivers are done with */
-    OWN_LINE atomic_bool bell;                  /* some bit of `ringers` is set */
-    _Atomic uint64_t ringers[MEMBERS_MAX / 64]; /* the members whose grants to this one have changed */
+    OWN_LINE _Atomic uint32_t inbox;                /* records sent to this local rank, newest first */
+    OWN_LINE _Atomic uint32_t returned;             /* its own records that receivers are done with */
+    OWN_LINE atomic_bool bell;                      /* some bit of `ringers` is set */
+    _Atomic uint64_t ringers[LOCAL_RANKS_MAX / 64]; /* the local ranks whose grants to this one have changed */
     OWN_LINE struct grant grants[GRANTS_MAX];
     struct record records[RECORDS_MAX];
     _Alignas(SHARED_ALIGNMENT) char slots[SLOT_ARENA];

@@ -15,7 +15,7 @@ static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static uint64_t used[UNITS / 64];
 
 static pthread_mutex_t pin_lock = PTHREAD_MUTEX_INITIALIZER;
-static struct pin *pins[MEMBERS_MAX];
+static struct pin *pins[LOCAL_RANKS_MAX];
 
 static size_t units_for(size_t bytes)
 {
@@ -80,16 +80,16 @@ void slot_give(uint64_t place, size_t bytes)
     pthread_mutex_unlock(&lock);
 }
 
-char *slot_piece(int member, uint64_t place, struct gpu *gpu, size_t *bytes)
+char *slot_piece(int local_rank, uint64_t place, struct cuda_context *cuda, size_t *bytes)
 {
-    char *arena = segment.areas[member].slots;
+    char *arena = segment.areas[local_rank].slots;
     size_t granule = place / GRANULE, rest = GRANULE - place % GRANULE;
     if (*bytes > rest)
         *bytes = rest;
-    if (gpu) {
+    if (cuda) {
         pthread_mutex_lock(&pin_lock);
-        if (pins[member] || (pins[member] = calloc(GRANULES, sizeof(struct pin))))
-            pin_ensure(&pins[member][granule], gpu, arena + granule * GRANULE, GRANULE);
+        if (pins[local_rank] || (pins[local_rank] = calloc(GRANULES, sizeof(struct pin))))
+            pin_ensure(&pins[local_rank][granule], cuda, arena + granule * GRANULE, GRANULE);
         pthread_mutex_unlock(&pin_lock);
     }
     return arena + place;
@@ -97,10 +97,10 @@ char *slot_piece(int member, uint64_t place, struct gpu *gpu, size_t *bytes)
 
 void slot_unpin_all(void)
 {
-    for (int member = 0; member < segment.count; member++) {
-        for (size_t granule = 0; pins[member] && granule < GRANULES; granule++)
-            pin_release(&pins[member][granule]);
-        free(pins[member]);
-        pins[member] = NULL;
+    for (int local_rank = 0; local_rank < segment.count; local_rank++) {
+        for (size_t granule = 0; pins[local_rank] && granule < GRANULES; granule++)
+            pin_release(&pins[local_rank][granule]);
+        free(pins[local_rank]);
+        pins[local_rank] = NULL;
     }
 }

@@ -51,12 +51,12 @@ enum status spill_create(size_t bytes, uint64_t *place)
     return STATUS_OK;
 }
 
-enum status spill_map(int member, uint64_t place, size_t bytes, char **data)
+enum status spill_map(int local_rank, uint64_t place, size_t bytes, char **data)
 {
     if (!within_span(place, bytes))
         return segment_corrupt("spill");
     void *start = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_POPULATE, segment.fd,
-                       (off_t)(segment_spills(member) + place));
+                       (off_t)(segment_spills(local_rank) + place));
     if (start == MAP_FAILED)
         return status_no_memory("mapping a message in shared memory");
     *data = start;
@@ -68,9 +68,9 @@ void spill_unmap(char *data, size_t bytes)
     munmap(data, bytes);
 }
 
-void spill_discard(int member, uint64_t place, size_t bytes)
+void spill_discard(int local_rank, uint64_t place, size_t bytes)
 {
     if (within_span(place, bytes))
-        fallocate(segment.fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, (off_t)(segment_spills(member) + place),
+        fallocate(segment.fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, (off_t)(segment_spills(local_rank) + place),
                   (off_t)rounded(bytes));
 }

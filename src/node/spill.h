@@ -10,10 +10,10 @@
 /* Commits the memory now, so that a shortage is an error here and not a SIGBUS later. */
 enum status spill_create(size_t bytes, uint64_t *place);
 
-enum status spill_map(int member, uint64_t place, size_t bytes, char **data);
+enum status spill_map(int local_rank, uint64_t place, size_t bytes, char **data);
 void spill_unmap(char *data, size_t bytes);
 
 /* Either side may do this. */
-void spill_discard(int member, uint64_t place, size_t bytes);
+void spill_discard(int local_rank, uint64_t place, size_t bytes);
 
 #endif

@@ -38,8 +38,8 @@ static bool many_runs(const char *fresh, const char *old, size_t bytes)
     return at < bytes;
 }
 
-static enum status upload_runs(struct gpu *gpu, const struct memory *memory, char *device, const char *fresh, char *old,
-                               size_t bytes)
+static enum status upload_runs(struct cuda_context *cuda, const struct memory *memory, char *device, const char *fresh,
+                               char *old, size_t bytes)
 {
     struct shape shape = {0};
     struct shape_list runs = {0};
@@ -56,34 +56,34 @@ static enum status upload_runs(struct gpu *gpu, const struct memory *memory, cha
     struct pack pack = {.range = {&shape, shape_join(&shape, &runs), (uintptr_t)device, 0, packed},
                         .packed = old,
                         .unpacking = true,
-                        .gpu = gpu,
+                        .cuda = cuda,
                         .memory = memory};
     enum status status = shape_seal(&shape);
     if (status == STATUS_OK)
-        status = pack_settle(gpu, pack_move(&pack));
+        status = pack_settle(cuda, pack_move(&pack));
     shape_free(&shape);
     return status;
 }
 
 /* Returns how many bytes the kernel has dealt with: every whole word, or none. */
-static size_t upload_words(struct gpu *gpu, char *device, const char *fresh, const char *old, size_t bytes,
+static size_t upload_words(struct cuda_context *cuda, char *device, const char *fresh, const char *old, size_t bytes,
                            enum status *status)
 {
-    struct changes_argument argument = {kernel_address(gpu, device, bytes), kernel_address(gpu, fresh, bytes),
-                                        kernel_address(gpu, old, bytes), bytes / sizeof(uint64_t)};
+    struct changes_argument argument = {kernel_address(cuda, device, bytes), kernel_address(cuda, fresh, bytes),
+                                        kernel_address(cuda, old, bytes), bytes / sizeof(uint64_t)};
     if (!argument.to || !argument.fresh || !argument.old || (argument.fresh | argument.old) % sizeof(uint64_t) != 0 ||
-        !kernel_ready(gpu, &kernel, MILLISECOND) || gpu_order(gpu) != STATUS_OK ||
-        kernel_launch(gpu, &kernel, argument.words, &argument) != STATUS_OK)
+        !kernel_ready(cuda, &kernel, MILLISECOND) || cuda_order(cuda) != STATUS_OK ||
+        kernel_launch(cuda, &kernel, argument.words, &argument) != STATUS_OK)
         return 0;
-    *status = gpu_finish(gpu);
+    *status = cuda_finish(cuda);
     return argument.words * sizeof(uint64_t);
 }
 
-enum status changes_upload(struct gpu *gpu, const struct memory *memory, char *device, const char *fresh, char *old,
-                           size_t bytes)
+enum status changes_upload(struct cuda_context *cuda, const struct memory *memory, char *device, const char *fresh,
+                           char *old, size_t bytes)
 {
     enum status status = STATUS_OK;
-    size_t done = many_runs(fresh, old, bytes) ? upload_words(gpu, device, fresh, old, bytes, &status) : 0;
-    return status == STATUS_OK ? upload_runs(gpu, memory, device + done, fresh + done, old + done, bytes - done)
+    size_t done = many_runs(fresh, old, bytes) ? upload_words(cuda, device, fresh, old, bytes, &status) : 0;
+    return status == STATUS_OK ? upload_runs(cuda, memory, device + done, fresh + done, old + done, bytes - done)
                                : status;
 }

@@ -11,7 +11,7 @@
  * `memory`. `old` is used up as working space. Returns when the bytes have landed. It is quickest if `fresh` and `old`
  * are pinned and aligned to 8 bytes.
  */
-enum status changes_upload(struct gpu *gpu, const struct memory *memory, char *device, const char *fresh, char *old,
-                           size_t bytes);
+enum status changes_upload(struct cuda_context *cuda, const struct memory *memory, char *device, const char *fresh,
+                           char *old, size_t bytes);
 
 #endif

@@ -50,7 +50,7 @@ static bool sorting_pays(const struct pack *pack)
 
 static enum status move_with_host(const struct pack *pack)
 {
-    enum status status = pack->mixed ? gpu_await_application(pack->gpu) : STATUS_OK;
+    enum status status = pack->mixed ? cuda_await_application(pack->cuda) : STATUS_OK;
     if (status != STATUS_OK)
         return status;
     return sorting_pays(pack) ? pack_sorted_move(pack) : pack_copies_queue(pack, pack_direction(pack));
@@ -60,7 +60,7 @@ static enum status copy_packed(const struct pack *pack, bool on_device, void *to
 {
     if (on_device) {
         enum copy_direction direction = pack->unpacking ? COPY_DOWNLOAD : COPY_UPLOAD;
-        return pack_settle(pack->gpu, copy_bytes(pack->gpu, direction, to, from, pack->range.length));
+        return pack_settle(pack->cuda, copy_bytes(pack->cuda, direction, to, from, pack->range.length));
     }
     memcpy(to, from, pack->range.length);
     return STATUS_OK;
@@ -70,7 +70,7 @@ static enum status copy_packed(const struct pack *pack, bool on_device, void *to
 static enum status bounce(const struct pack *pack, bool on_device, bool by_kernel)
 {
     struct pool_block block = {0};
-    enum status status = pool_take(pack->gpu, window_of(pack, 0, BOUNCE_MAX).range.length, &block);
+    enum status status = pool_take(pack->cuda, window_of(pack, 0, BOUNCE_MAX).range.length, &block);
     for (size_t done = 0; done < pack->range.length && status == STATUS_OK; done += BOUNCE_MAX) {
         struct pack window = window_of(pack, done, BOUNCE_MAX);
         char *packed = window.packed;
@@ -79,7 +79,7 @@ static enum status bounce(const struct pack *pack, bool on_device, bool by_kerne
             status = copy_packed(&window, on_device, block.data, packed);
         if (status == STATUS_OK && !(by_kernel && pack_kernel_queue(&window)))
             status = move_with_host(&window);
-        status = pack_settle(pack->gpu, status);
+        status = pack_settle(pack->cuda, status);
         if (status == STATUS_OK && !pack->unpacking)
             status = copy_packed(&window, on_device, packed, block.data);
     }
@@ -103,7 +103,7 @@ static enum status move_run(const struct pack *pack, bool on_device)
 {
     const struct shape_range *range = &pack->range;
     char *data = (char *)(start_of(range) + range->offset);
-    return copy_bytes(pack->gpu, on_device ? COPY_ON_DEVICE : pack_direction(pack),
+    return copy_bytes(pack->cuda, on_device ? COPY_ON_DEVICE : pack_direction(pack),
                       pack->unpacking ? data : pack->packed, pack->unpacking ? pack->packed : data, range->length);
 }
 
@@ -121,10 +121,10 @@ static enum status move_on_gpu(const struct pack *pack)
 
 enum status pack_move(const struct pack *pack)
 {
-    if (!pack->gpu)
+    if (!pack->cuda)
         return move_on_host(pack);
-    enum status status = gpu_order(pack->gpu);
+    enum status status = cuda_order(pack->cuda);
     if (status == STATUS_OK)
         status = move_on_gpu(pack);
-    return status == STATUS_OK ? status : pack_settle(pack->gpu, status);
+    return status == STATUS_OK ? status : pack_settle(pack->cuda, status);
 }

@@ -8,14 +8,15 @@
 
 struct pack {
     struct shape_range range;
-    char *packed; /* holds just that range; on the host or, if there is a gpu, on a device */
+    char *packed; /* holds just that range; on the host or, if there is a context, on a device */
     bool unpacking;
-    struct gpu *gpu;             /* of `memory`; NULL if all the data is on the host */
+    struct cuda_context *cuda;   /* of `memory`; NULL if all the data is on the host */
     const struct memory *memory; /* an allocation that holds some of the data */
-    bool mixed;                  /* some of the data is out of the gpu's reach */
+    bool mixed;                  /* some of the data is out of the context's reach */
 };
 
-/* Queues the move after the application's earlier work; gpu_finish ends it. After a failure nothing is left running. */
+/* Queues the move after the application's earlier work; cuda_finish ends it. After a failure nothing is left running.
+ */
 enum status pack_move(const struct pack *pack);
 
 /* The direction of copies between the data and packed bytes on the host. */
@@ -25,9 +26,9 @@ static inline enum copy_direction pack_direction(const struct pack *pack)
 }
 
 /* Waits for what is queued, even after a failure, and returns the first failure. */
-static inline enum status pack_settle(struct gpu *gpu, enum status status)
+static inline enum status pack_settle(struct cuda_context *cuda, enum status status)
 {
-    enum status finished = gpu_finish(gpu);
+    enum status finished = cuda_finish(cuda);
     return status == STATUS_OK ? finished : status;
 }
 

@@ -90,37 +90,37 @@ bool pack_copies_slower_than(const struct pack *pack, size_t time)
     return estimate_up_to(pack, time).time > time;
 }
 
-static enum status copy_once(const struct copying *copying, struct gpu *gpu, const struct strip *strip, size_t rows,
-                             size_t slices)
+static enum status copy_once(const struct copying *copying, struct cuda_context *cuda, const struct strip *strip,
+                             size_t rows, size_t slices)
 {
     const struct pack *pack = copying->pack;
     struct copy_grid spread = {(void *)strip->address, (size_t)strip->rows.stride, (size_t)strip->slices.stride};
     struct copy_grid dense = {pack->packed + strip->packed, strip->rows.pitch, strip->slices.pitch};
     struct copy_grid to = pack->unpacking ? spread : dense, from = pack->unpacking ? dense : spread;
     if (rows == 1)
-        return copy_bytes(gpu, copying->direction, to.start, from.start, strip->width);
-    return copy_strided(gpu, copying->direction, to, from, strip->width, rows, slices);
+        return copy_bytes(cuda, copying->direction, to.start, from.start, strip->width);
+    return copy_strided(cuda, copying->direction, to, from, strip->width, rows, slices);
 }
 
-static enum status copy_in_steps(const struct copying *copying, struct gpu *gpu, struct strip slice, size_t rows,
-                                 size_t slices)
+static enum status copy_in_steps(const struct copying *copying, struct cuda_context *cuda, struct strip slice,
+                                 size_t rows, size_t slices)
 {
     enum status status = STATUS_OK;
     for (; slice.slices.count > 0 && status == STATUS_OK; strip_advance(&slice, &slice.slices, slices))
         for (struct strip row = slice; row.rows.count > 0 && status == STATUS_OK; strip_advance(&row, &row.rows, rows))
-            status = copy_once(copying, gpu, &row, rows, slices);
+            status = copy_once(copying, cuda, &row, rows, slices);
     return status;
 }
 
 /* The driver refuses a strip that reaches over an unmapped part of a reservation, even if no row lies there. */
-static enum status copy_on(const struct copying *copying, struct gpu *gpu, struct strip strip,
+static enum status copy_on(const struct copying *copying, struct cuda_context *cuda, struct strip strip,
                            const struct memory *region)
 {
     size_t rows = 0, slices = 0;
     plan(&strip, &rows, &slices);
-    enum status status = copy_in_steps(copying, gpu, strip, rows, slices);
+    enum status status = copy_in_steps(copying, cuda, strip, rows, slices);
     if (status != STATUS_OK && rows > 1 && region->kind == MEMORY_CONTEXTLESS)
-        status = copy_in_steps(copying, gpu, strip, 1, 1);
+        status = copy_in_steps(copying, cuda, strip, 1, 1);
     return status;
 }
 
@@ -128,7 +128,7 @@ static enum status copy_held(struct copying *copying)
 {
     struct strip held = copying->held;
     copying->held.width = 0;
-    return held.width ? copy_on(copying, copying->pack->gpu, held, &copying->held_region) : STATUS_OK;
+    return held.width ? copy_on(copying, copying->pack->cuda, held, &copying->held_region) : STATUS_OK;
 }
 
 /* Any two runs of one width are the rows of a 2D copy, which halves the calls for an irregular list. */
@@ -153,16 +153,16 @@ static enum status copy_strip(void *context, const struct strip *strip, const st
         strip_move_on_host(strip, pack->packed, pack->unpacking);
         return STATUS_OK;
     }
-    struct gpu *gpu = pack->gpu;
-    enum status status = pack->mixed ? gpu_for(region, &gpu) : STATUS_OK;
+    struct cuda_context *cuda = pack->cuda;
+    enum status status = pack->mixed ? cuda_for(region, &cuda) : STATUS_OK;
     if (status != STATUS_OK)
         return status;
-    if (gpu != pack->gpu) {
-        status = gpu_order(gpu);
-        return pack_settle(gpu, status == STATUS_OK ? copy_on(copying, gpu, *strip, region) : status);
+    if (cuda != pack->cuda) {
+        status = cuda_order(cuda);
+        return pack_settle(cuda, status == STATUS_OK ? copy_on(copying, cuda, *strip, region) : status);
     }
     bool lone = strip->rows.count == 1 && strip->slices.count == 1;
-    return lone ? copy_in_pairs(copying, strip, region) : copy_on(copying, gpu, *strip, region);
+    return lone ? copy_in_pairs(copying, strip, region) : copy_on(copying, cuda, *strip, region);
 }
 
 enum status pack_copies_queue(const struct pack *pack, enum copy_direction direction)

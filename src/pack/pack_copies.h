@@ -15,7 +15,7 @@ struct pack_estimate pack_copies_estimate(const struct pack *pack);
 /* For data that is all on the device. It looks no further than it must. */
 bool pack_copies_slower_than(const struct pack *pack, size_t time);
 
-/* Queues the copies on the pack's gpu. Data that lies elsewhere has been moved on return. */
+/* Queues the copies on the pack's context. Data that lies elsewhere has been moved on return. */
 enum status pack_copies_queue(const struct pack *pack, enum copy_direction direction);
 
 #endif

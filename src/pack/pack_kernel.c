@@ -1,7 +1,7 @@
 /*
  * The tables of shapes lie one after another in an arena on the device, which starts afresh when it is full. Nothing is
- * ever freed, because cuMemFree waits for the application's kernels. Uploads and launches share the gpu's stream, so a
- * table is overwritten only after the kernels that read it.
+ * ever freed, because cuMemFree waits for the application's kernels. Uploads and launches share the context's stream,
+ * so a table is overwritten only after the kernels that read it.
  */
 #include "pack/pack_kernel.h"
 
@@ -28,7 +28,7 @@
 
 struct arena {
     struct arena *next;
-    struct gpu *gpu;
+    struct cuda_context *cuda;
     pthread_mutex_t lock; /* held from finding a table until its kernel is queued */
     CUdeviceptr base;
     size_t size, used;
@@ -44,17 +44,17 @@ static const struct kernel kernel = {
 
 static struct arena *_Atomic arenas;
 
-static struct arena *arena_of(struct gpu *gpu)
+static struct arena *arena_of(struct cuda_context *cuda)
 {
     for (;;) {
         struct arena *first = arenas;
         for (struct arena *arena = first; arena; arena = arena->next)
-            if (arena->gpu == gpu)
+            if (arena->cuda == cuda)
                 return arena;
         struct arena *added = malloc(sizeof *added);
         if (!added)
             return NULL;
-        *added = (struct arena){.next = first, .gpu = gpu, .lock = PTHREAD_MUTEX_INITIALIZER};
+        *added = (struct arena){.next = first, .cuda = cuda, .lock = PTHREAD_MUTEX_INITIALIZER};
         if (!atomic_compare_exchange_strong(&arenas, &first, added))
             free(added);
     }
@@ -75,14 +75,14 @@ static bool make_room(struct arena *arena, size_t bytes)
     if (arena->used + bytes <= arena->size)
         return true;
     size_t size = arena->size == 0 && bytes <= ARENA_SMALL ? ARENA_SMALL : ARENA_LARGE;
-    struct gpu_scope scope;
-    if (size > arena->size && gpu_enter(arena->gpu, &scope) == STATUS_OK) {
+    struct cuda_scope scope;
+    if (size > arena->size && cuda_enter(arena->cuda, &scope) == STATUS_OK) {
         CUdeviceptr base = 0;
         if (driver.cuMemAlloc(&base, size) == CUDA_SUCCESS) {
             arena->base = base;
             arena->size = size;
         }
-        gpu_leave(&scope);
+        cuda_leave(&scope);
     }
     if (bytes > arena->size)
         return false;
@@ -98,10 +98,10 @@ static bool upload(struct arena *arena, const struct shape *shape, struct slot *
     if (!make_room(arena, bytes))
         return false;
     char *table = (char *)(uintptr_t)arena->base + arena->used;
-    enum status status = copy_bytes(arena->gpu, COPY_UPLOAD, table, shape->nodes, nodes);
+    enum status status = copy_bytes(arena->cuda, COPY_UPLOAD, table, shape->nodes, nodes);
     if (status == STATUS_OK)
-        status = copy_bytes(arena->gpu, COPY_UPLOAD, table + nodes, shape->pieces, bytes - nodes);
-    if (pack_settle(arena->gpu, status) != STATUS_OK)
+        status = copy_bytes(arena->cuda, COPY_UPLOAD, table + nodes, shape->pieces, bytes - nodes);
+    if (pack_settle(arena->cuda, status) != STATUS_OK)
         return false;
     *slot = (struct slot){shape->serial, arena->used};
     arena->used += bytes;
@@ -121,10 +121,10 @@ bool pack_kernel_pays(const struct pack *pack, bool on_device)
     if (pack->mixed || pack->range.part.node == SHAPE_RUN || table_bytes(pack->range.shape) > ARENA_LARGE)
         return false;
     bool copies_switch = on_device || pack->memory->kind == MEMORY_MANAGED;
-    size_t cost = LAUNCH_COST + (copies_switch || gpu_identity(pack->gpu)->mps ? 0 : CONTEXT_SWITCH_COST);
+    size_t cost = LAUNCH_COST + (copies_switch || cuda_identity(pack->cuda)->mps ? 0 : CONTEXT_SWITCH_COST);
     if (widest_word(pack) < sizeof(uint32_t))
         cost += pack->range.length / (on_device ? 128 : 8);
-    return pack_copies_slower_than(pack, cost) && kernel_ready(pack->gpu, &kernel, LOAD_PATIENCE);
+    return pack_copies_slower_than(pack, cost) && kernel_ready(pack->cuda, &kernel, LOAD_PATIENCE);
 }
 
 bool pack_kernel_queue(const struct pack *pack)
@@ -134,14 +134,14 @@ bool pack_kernel_queue(const struct pack *pack)
         .node_count = (uint32_t)shape->node_count,
         .piece_count = (uint32_t)shape->piece_count,
         .origin = pack->range.origin + (uintptr_t)pack->range.part.offset,
-        .packed = kernel_address(pack->gpu, pack->packed, pack->range.length),
+        .packed = kernel_address(pack->cuda, pack->packed, pack->range.length),
         .offset = pack->range.offset,
         .length = pack->range.length,
         .root = shape->nodes[pack->range.part.node],
         .word = widest_word(pack),
         .unpacking = pack->unpacking,
     };
-    struct arena *arena = argument.packed ? arena_of(pack->gpu) : NULL;
+    struct arena *arena = argument.packed ? arena_of(pack->cuda) : NULL;
     if (!arena)
         return false;
 
@@ -151,7 +151,7 @@ bool pack_kernel_queue(const struct pack *pack)
     if (queued) {
         argument.nodes = arena->base + slot->offset;
         argument.pieces = argument.nodes + node_bytes(shape);
-        queued = kernel_launch(pack->gpu, &kernel, argument.length / argument.word, &argument) == STATUS_OK;
+        queued = kernel_launch(pack->cuda, &kernel, argument.length / argument.word, &argument) == STATUS_OK;
     }
     pthread_mutex_unlock(&arena->lock);
     return queued;

@@ -94,17 +94,17 @@ static size_t list_spans(struct run *runs, size_t count, const struct memory *re
 static enum status move_through_scratch(struct pack *spans, const struct run *runs, size_t count)
 {
     struct pool_block scratch = {0};
-    enum status status = pool_take(spans->gpu, spans->range.length, &scratch);
+    enum status status = pool_take(spans->cuda, spans->range.length, &scratch);
     if (status != STATUS_OK)
         return status;
     spans->packed = scratch.data;
     for (size_t i = 0; spans->unpacking && i < count; i++)
         memcpy(scratch.data + runs[i].scratch, runs[i].packed, runs[i].size);
 
-    status = gpu_order(spans->gpu);
+    status = cuda_order(spans->cuda);
     if (status == STATUS_OK && !(pack_kernel_pays(spans, false) && pack_kernel_queue(spans)))
         status = pack_copies_queue(spans, pack_direction(spans));
-    status = pack_settle(spans->gpu, status);
+    status = pack_settle(spans->cuda, status);
 
     for (size_t i = 0; status == STATUS_OK && !spans->unpacking && i < count; i++)
         memcpy(runs[i].packed, scratch.data + runs[i].scratch, runs[i].size);
@@ -127,7 +127,7 @@ static enum status move_leading(struct run *runs, size_t count, bool unpacking, 
     spans.range.length = spans.range.part.size;
     enum status status = shape_seal(&shape);
     if (status == STATUS_OK)
-        status = gpu_for(spans.memory, &spans.gpu);
+        status = cuda_for(spans.memory, &spans.cuda);
     if (status == STATUS_OK)
         status = move_through_scratch(&spans, runs, *moved);
     shape_free(&shape);

@@ -3,15 +3,15 @@
 
 enum { BEFORE = 1, AFTER = 2 };
 
-static void upload_one(struct gpu *gpu, char *device, char *host, size_t offset, size_t bytes)
+static void upload_one(struct cuda_context *cuda, char *device, char *host, size_t offset, size_t bytes)
 {
     size_t whole = offset + bytes + 8;
     device_fill(device, whole, BEFORE);
     pattern_write(host, 0, whole, AFTER);
     long long switches = device_simulated() ? simcuda_count(SIMCUDA_CONTEXT_SWITCHES) : 0;
-    OK(copy_bytes(gpu, COPY_UPLOAD, device + offset, host + offset, bytes));
-    OK(gpu_finish(gpu));
-    if (device_simulated() && bytes > 1 && !gpu_identity(gpu)->mps)
+    OK(copy_bytes(cuda, COPY_UPLOAD, device + offset, host + offset, bytes));
+    OK(cuda_finish(cuda));
+    if (device_simulated() && bytes > 1 && !cuda_identity(cuda)->mps)
         EXPECT_EQ(simcuda_count(SIMCUDA_CONTEXT_SWITCHES), switches);
     EXPECT_PATTERN_BETWEEN(device, 0, offset, BEFORE);
     EXPECT_PATTERN_BETWEEN(device, offset, offset + bytes, AFTER);
@@ -21,13 +21,13 @@ static void upload_one(struct gpu *gpu, char *device, char *host, size_t offset,
 static void small_uploads(void)
 {
     static const size_t sizes[] = {0, 1, 2, 3, 8, 1021, 6145, 8192, 24576, 24577, 65535, 65536, 65537};
-    struct gpu *gpu = start_gpu();
+    struct cuda_context *cuda = start_gpu();
     char *device = device_alloc(KIND_DEVICE, MIB);
     for (enum device_kind kind = KIND_PAGEABLE; kind <= KIND_PINNED; kind++) {
         char *host = device_alloc(kind, MIB);
         for (size_t i = 0; i < LENGTH(sizes); i++) {
-            upload_one(gpu, device, host, 0, sizes[i]);
-            upload_one(gpu, device, host, 3, sizes[i]);
+            upload_one(cuda, device, host, 0, sizes[i]);
+            upload_one(cuda, device, host, 3, sizes[i]);
         }
         device_free(kind, host);
     }
@@ -39,7 +39,7 @@ struct shape {
     long long calls;
 };
 
-static void strided_one(struct gpu *gpu, enum device_kind kind, const struct shape *shape)
+static void strided_one(struct cuda_context *cuda, enum device_kind kind, const struct shape *shape)
 {
     size_t extent = (shape->slices - 1) * shape->slice_pitch + (shape->rows - 1) * shape->row_pitch + shape->width;
     size_t bytes = shape->width * shape->rows * shape->slices;
@@ -54,22 +54,22 @@ static void strided_one(struct gpu *gpu, enum device_kind kind, const struct sha
 
     struct copy_grid spread = {device, shape->row_pitch, shape->slice_pitch};
     struct copy_grid dense = {packed, shape->width, shape->width * shape->rows};
-    OK(copy_strided(gpu, COPY_UPLOAD, spread, dense, shape->width, shape->rows, shape->slices));
-    OK(gpu_finish(gpu));
+    OK(copy_strided(cuda, COPY_UPLOAD, spread, dense, shape->width, shape->rows, shape->slices));
+    OK(cuda_finish(cuda));
     char *found = device_read(device, extent);
     OK(memcmp(found, expected, extent));
 
     memset(packed, 0, bytes);
     long long copies = device_simulated() ? simcuda_count(SIMCUDA_COPIES) : 0;
-    OK(copy_strided(gpu, COPY_DOWNLOAD, dense, spread, shape->width, shape->rows, shape->slices));
-    OK(gpu_finish(gpu));
+    OK(copy_strided(cuda, COPY_DOWNLOAD, dense, spread, shape->width, shape->rows, shape->slices));
+    OK(cuda_finish(cuda));
     if (device_simulated())
         EXPECT_EQ(simcuda_count(SIMCUDA_COPIES) - copies, shape->calls);
     EXPECT_PATTERN(packed, bytes, AFTER);
 
     dense.start = back;
-    OK(copy_strided(gpu, COPY_ON_DEVICE, dense, spread, shape->width, shape->rows, shape->slices));
-    OK(gpu_finish(gpu));
+    OK(copy_strided(cuda, COPY_ON_DEVICE, dense, spread, shape->width, shape->rows, shape->slices));
+    OK(cuda_finish(cuda));
     EXPECT_PATTERN(back, bytes, AFTER);
 
     free(found);
@@ -92,19 +92,19 @@ static void strided(void)
         {3, 4, 50, 10, 47, 4},   /* the same, with fewer rows than slices */
         {3, 6, 5, 100, 7, 5},    /* transposed */
     };
-    struct gpu *gpu = start_gpu();
+    struct cuda_context *cuda = start_gpu();
     for (enum device_kind kind = KIND_DEVICE; kind < KIND_COUNT; kind++)
         for (size_t i = 0; i < LENGTH(shapes); i++)
-            strided_one(gpu, kind, &shapes[i]);
+            strided_one(cuda, kind, &shapes[i]);
 }
 
 static void repeated_row(void)
 {
-    struct gpu *gpu = start_gpu();
+    struct cuda_context *cuda = start_gpu();
     char *device = device_alloc(KIND_DEVICE, 16), host[3][4];
     device_fill(device, 16, BEFORE);
-    OK(copy_strided(gpu, COPY_DOWNLOAD, (struct copy_grid){host, 4, 0}, (struct copy_grid){device, 0, 0}, 4, 3, 1));
-    OK(gpu_finish(gpu));
+    OK(copy_strided(cuda, COPY_DOWNLOAD, (struct copy_grid){host, 4, 0}, (struct copy_grid){device, 0, 0}, 4, 3, 1));
+    OK(cuda_finish(cuda));
     for (int row = 0; row < 3; row++)
         EXPECT_PATTERN(host[row], 4, BEFORE);
     device_free(KIND_DEVICE, device);
@@ -112,7 +112,7 @@ static void repeated_row(void)
 
 static void rows_around_a_hole(void)
 {
-    struct gpu *gpu = start_gpu();
+    struct cuda_context *cuda = start_gpu();
     CUdeviceptr seam = device_alloc_vmm(0, 3);
     struct memory memory;
     pointer_describe(as_pointer(seam), &memory);
@@ -121,12 +121,12 @@ static void rows_around_a_hole(void)
     OK(cuMemUnmap(seam, piece));
     device_fill(first, 8, BEFORE);
     device_fill(first + 2 * piece, 8, AFTER);
-    OK(copy_strided(gpu, COPY_DOWNLOAD, (struct copy_grid){host, 8, 0}, (struct copy_grid){first, 2 * piece, 0}, 8, 2,
+    OK(copy_strided(cuda, COPY_DOWNLOAD, (struct copy_grid){host, 8, 0}, (struct copy_grid){first, 2 * piece, 0}, 8, 2,
                     1));
-    OK(gpu_finish(gpu));
+    OK(cuda_finish(cuda));
     EXPECT_PATTERN(host[0], 8, BEFORE);
     EXPECT_PATTERN(host[1], 8, AFTER);
-    EXPECT_EQ(copy_bytes(gpu, COPY_DOWNLOAD, host, first + piece - 4, 8), STATUS_DRIVER);
+    EXPECT_EQ(copy_bytes(cuda, COPY_DOWNLOAD, host, first + piece - 4, 8), STATUS_DRIVER);
 }
 
 const struct named_case copy_cases[] = {

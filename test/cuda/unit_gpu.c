@@ -9,11 +9,11 @@
 static void download_and_check(const void *buffer, unsigned seed)
 {
     char host[64];
-    struct gpu *gpu = gpu_holding(buffer);
-    OK(gpu_order(gpu));
-    OK(gpu_await_application(gpu));
-    OK(copy_bytes(gpu, COPY_DOWNLOAD, host, buffer, sizeof host));
-    OK(gpu_finish(gpu));
+    struct cuda_context *cuda = gpu_holding(buffer);
+    OK(cuda_order(cuda));
+    OK(cuda_await_application(cuda));
+    OK(copy_bytes(cuda, COPY_DOWNLOAD, host, buffer, sizeof host));
+    OK(cuda_finish(cuda));
     EXPECT_PATTERN(host, sizeof host, seed);
 }
 
@@ -27,24 +27,24 @@ static bool primary_is_active(void)
 
 static void reset_kills_the_gpu(void)
 {
-    struct gpu *old = start_gpu(), *none = NULL;
+    struct cuda_context *old = start_gpu(), *none = NULL;
     void *buffer = device_alloc(KIND_DEVICE, 64);
     CUevent mark = NULL;
-    EXPECT(gpu_holding(buffer) == old && gpu_latest() == old);
+    EXPECT(gpu_holding(buffer) == old && cuda_latest() == old);
     static char host[64];
     OK(copy_bytes(old, COPY_DOWNLOAD, host, buffer, sizeof host));
-    OK(gpu_mark(old, &mark));
+    OK(cuda_mark(old, &mark));
     OK(cuDevicePrimaryCtxReset(0));
-    OK(gpu_of_thread(&none));
+    OK(cuda_of_thread(&none));
     EXPECT(!none);
 
-    struct gpu *fresh = start_gpu();
-    EXPECT(fresh != old && !gpu_alive(old) && !gpu_latest());
-    EXPECT_EQ(gpu_mark_wait(old, mark), STATUS_DRIVER);
-    EXPECT_EQ(gpu_finish(old), STATUS_DRIVER);
+    struct cuda_context *fresh = start_gpu();
+    EXPECT(fresh != old && !cuda_alive(old) && !cuda_latest());
+    EXPECT_EQ(cuda_mark_wait(old, mark), STATUS_DRIVER);
+    EXPECT_EQ(cuda_finish(old), STATUS_DRIVER);
     EXPECT(strstr(status_cause(), "no longer exists"));
     ipc_close(old, buffer);
-    OK(gpu_finish(fresh));
+    OK(cuda_finish(fresh));
 }
 
 /* Must be the first case of its process, to own the only reference. */
@@ -84,43 +84,43 @@ static void full_device(void)
     device_fill(buffer, 64, 3);
     simcuda_fail("cuMemAlloc=2");
     download_and_check(buffer, 3);
-    struct gpu *gpu = gpu_holding(buffer);
+    struct cuda_context *cuda = gpu_holding(buffer);
     struct scratch scratch;
-    EXPECT(scratch_take(gpu, 1, &scratch) != STATUS_OK && !scratch.data);
+    EXPECT(scratch_take(cuda, 1, &scratch) != STATUS_OK && !scratch.data);
     simcuda_fail("");
     OK(cuDevicePrimaryCtxReset(0));
-    EXPECT(!gpu_alive(gpu));
+    EXPECT(!cuda_alive(cuda));
 }
 
 static void repeats_reach_no_driver(void)
 {
-    struct gpu *gpu = start_gpu();
+    struct cuda_context *cuda = start_gpu();
     char *buffer = device_alloc(KIND_DEVICE, 128);
-    OK(copy_bytes(gpu, COPY_ON_DEVICE, buffer, buffer + 64, 64));
+    OK(copy_bytes(cuda, COPY_ON_DEVICE, buffer, buffer + 64, 64));
     for (driver_visit = 1; driver_visit <= 2; driver_visit++) {
         long long events = simcuda_calls("cuEventRecord");
-        OK(gpu_await_application(gpu));
-        OK(gpu_finish(gpu));
+        OK(cuda_await_application(cuda));
+        OK(cuda_finish(cuda));
         EXPECT_EQ(simcuda_calls("cuEventRecord"), events + 1);
         long long calls = simcuda_calls("cu*");
-        OK(gpu_order(gpu));
-        OK(gpu_await_application(gpu));
-        OK(gpu_finish(gpu));
+        OK(cuda_order(cuda));
+        OK(cuda_await_application(cuda));
+        OK(cuda_finish(cuda));
         EXPECT_EQ(simcuda_calls("cu*"), calls);
     }
     driver_visit = 0;
 }
 
-/* The copy is held up for longer than gpu_finish watches for it. */
+/* The copy is held up for longer than cuda_finish watches for it. */
 static void finish_outlasts_a_delay(void)
 {
-    struct gpu *gpu = start_gpu();
+    struct cuda_context *cuda = start_gpu();
     char *buffer = device_alloc(KIND_DEVICE, 64), *copy = device_alloc(KIND_DEVICE, 64);
     for (unsigned seed = 0; seed < 3; seed++) {
         void *source = device_fill_late(buffer, 64, seed, CU_STREAM_LEGACY);
-        OK(gpu_order(gpu));
-        OK(copy_bytes(gpu, COPY_ON_DEVICE, copy, buffer, 64));
-        OK(gpu_finish(gpu));
+        OK(cuda_order(cuda));
+        OK(copy_bytes(cuda, COPY_ON_DEVICE, copy, buffer, 64));
+        OK(cuda_finish(cuda));
         EXPECT_PATTERN(copy, 64, seed);
         device_free(KIND_PINNED, source);
     }
@@ -155,41 +155,41 @@ static void capture_survives(void)
 
 static void export_needs_plain_memory(void)
 {
-    struct gpu *gpu = start_gpu();
+    struct cuda_context *cuda = start_gpu();
     for (enum device_kind kind = KIND_DEVICE; kind < KIND_COUNT; kind++) {
         char *buffer = device_alloc(kind, 64);
         struct memory memory;
         CUipcMemHandle handle;
         pointer_describe(buffer + 1, &memory);
-        EXPECT_EQ(ipc_export(gpu, &memory, &handle), kind == KIND_DEVICE ? STATUS_OK : STATUS_UNSUPPORTED);
+        EXPECT_EQ(ipc_export(cuda, &memory, &handle), kind == KIND_DEVICE ? STATUS_OK : STATUS_UNSUPPORTED);
         device_free(kind, buffer);
     }
 }
 
 static void scratch_is_bounded_and_reused(void)
 {
-    struct gpu *gpu = start_gpu();
+    struct cuda_context *cuda = start_gpu();
     struct scratch first, second, third;
-    OK(scratch_take(gpu, SCRATCH_MAX / 2, &first));
-    OK(scratch_take(gpu, SCRATCH_MAX / 2 - 1, &second));
+    OK(scratch_take(cuda, SCRATCH_MAX / 2, &first));
+    OK(scratch_take(cuda, SCRATCH_MAX / 2 - 1, &second));
     EXPECT(first.data != second.data && device_owns(first.data + SCRATCH_MAX / 2 - 1));
-    EXPECT(scratch_take(gpu, 1, &third) != STATUS_OK && !third.data);
+    EXPECT(scratch_take(cuda, 1, &third) != STATUS_OK && !third.data);
     char *data = second.data;
     scratch_give(&second);
     scratch_give(&second);
-    OK(scratch_take(gpu, 1, &third));
+    OK(scratch_take(cuda, 1, &third));
     EXPECT(third.data == data);
     scratch_give(&third);
     scratch_give(&first);
-    EXPECT(scratch_take(gpu, SCRATCH_MAX + 1, &first) != STATUS_OK);
+    EXPECT(scratch_take(cuda, SCRATCH_MAX + 1, &first) != STATUS_OK);
 
-    OK(scratch_take(gpu, SCRATCH_MAX, &first));
+    OK(scratch_take(cuda, SCRATCH_MAX, &first));
     OK(cuDevicePrimaryCtxReset(0));
     scratch_give(&first);
-    gpu = start_gpu();
-    OK(scratch_take(gpu, SCRATCH_MAX, &first));
+    cuda = start_gpu();
+    OK(scratch_take(cuda, SCRATCH_MAX, &first));
     data = first.data;
-    EXPECT(gpu_holding(data) == gpu);
+    EXPECT(gpu_holding(data) == cuda);
     scratch_give(&first);
     scratch_trim();
     EXPECT(!device_owns(data));

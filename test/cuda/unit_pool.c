@@ -42,10 +42,10 @@ static size_t count_mappings(void)
 static void blocks_are_whole_and_apart(void)
 {
     static const size_t sizes[] = {0, 1, 64, 65, 4096, 32768, 32769, 65536, 65537, 81920, 81921, MIB - 1, MIB, MIB + 1};
-    struct gpu *gpu = start_gpu();
+    struct cuda_context *cuda = start_gpu();
     struct pool_block blocks[2 * LENGTH(sizes)];
     for (unsigned i = 0; i < LENGTH(blocks); i++) {
-        OK(pool_take(gpu, sizes[i / 2], &blocks[i]));
+        OK(pool_take(cuda, sizes[i / 2], &blocks[i]));
         EXPECT(is_pinned(blocks[i].data) && (uintptr_t)blocks[i].data % 64 == 0);
         EXPECT(blocks[i].guarded || sizes[i / 2] < POOL_GUARDED_MIN);
         pattern_write(blocks[i].data, 0, sizes[i / 2], i);
@@ -57,21 +57,21 @@ static void blocks_are_whole_and_apart(void)
         pool_give(&blocks[i]);
         pool_give(&blocks[i]);
     }
-    EXPECT_EQ(pool_take(gpu, SIZE_MAX, blocks), STATUS_NO_MEMORY);
+    EXPECT_EQ(pool_take(cuda, SIZE_MAX, blocks), STATUS_NO_MEMORY);
     pool_trim();
     EXPECT_EQ(pinned_bytes(), 0);
 }
 
 static void lazy_and_reused(void)
 {
-    struct gpu *gpu = start_gpu();
+    struct cuda_context *cuda = start_gpu();
     struct pool_block block;
     OK(pool_take(NULL, MIB, &block));
     EXPECT(!is_pinned(block.data) && pinned_bytes() == 0);
     char *data = block.data;
     for (size_t bytes = MIB; bytes >= MIB / 4; bytes /= 2) {
         pool_give(&block);
-        OK(pool_take(gpu, bytes, &block));
+        OK(pool_take(cuda, bytes, &block));
         EXPECT(block.data == data && is_pinned(data) && pinned_bytes() == MIB);
     }
     pool_give(&block);
@@ -81,19 +81,19 @@ static void lazy_and_reused(void)
 /* Needs a cap of 8 MiB. */
 static void capped(void)
 {
-    struct gpu *gpu = start_gpu();
+    struct cuda_context *cuda = start_gpu();
     struct pool_block blocks[12], large;
     for (size_t i = 0; i < LENGTH(blocks); i++) {
-        OK(pool_take(gpu, MIB, &blocks[i]));
+        OK(pool_take(cuda, MIB, &blocks[i]));
         EXPECT_EQ(is_pinned(blocks[i].data), i < 8);
     }
     for (size_t i = 0; i < LENGTH(blocks); i++)
         pool_give(&blocks[i]);
 
-    OK(pool_take(gpu, 10 * MIB, &large));
+    OK(pool_take(cuda, 10 * MIB, &large));
     EXPECT(!is_pinned(large.data) && pinned_bytes() == 8 * MIB);
     pool_give(&large);
-    OK(pool_take(gpu, 6 * MIB, &large));
+    OK(pool_take(cuda, 6 * MIB, &large));
     EXPECT(is_pinned(large.data) && pinned_bytes() == 8 * MIB);
     pool_give(&large);
     pool_trim();
@@ -101,10 +101,10 @@ static void capped(void)
 
 static void changing_sizes_stay_flat(void)
 {
-    struct gpu *gpu = start_gpu();
+    struct cuda_context *cuda = start_gpu();
     struct pool_block block;
     for (size_t bytes = 64 * KIB; bytes <= 16 * MIB; bytes += bytes / 8) {
-        OK(pool_take(gpu, bytes, &block));
+        OK(pool_take(cuda, bytes, &block));
         pool_give(&block);
         EXPECT(pinned_bytes() <= 3 * bytes + 16 * MIB);
     }
@@ -145,25 +145,25 @@ static void data_outlives_a_reset(void)
 
 static void refusal_is_not_retried_at_once(void)
 {
-    struct gpu *gpu = start_gpu();
+    struct cuda_context *cuda = start_gpu();
     simcuda_fail("cuMemHostRegister=2");
     long long before = simcuda_calls("cuMemHostRegister");
     for (int i = 0; i < 1000; i++) {
         struct pool_block block;
-        OK(pool_take(gpu, MIB, &block));
+        OK(pool_take(cuda, MIB, &block));
         pool_give(&block);
     }
     long long attempts = simcuda_calls("cuMemHostRegister") - before;
     EXPECT(attempts >= 1 && attempts < 10);
 }
 
-static void *churn(void *gpu)
+static void *churn(void *cuda)
 {
     unsigned seed = (unsigned)gettid();
     for (int round = 0; round < 300; round++) {
         struct pool_block block;
         size_t bytes = (size_t)1 << rand_r(&seed) % 18;
-        OK(pool_take(gpu, bytes, &block));
+        OK(pool_take(cuda, bytes, &block));
         pattern_write(block.data, 0, bytes, seed);
         sched_yield();
         EXPECT_PATTERN(block.data, bytes, seed);
@@ -174,10 +174,10 @@ static void *churn(void *gpu)
 
 static void threads_get_their_own_blocks(void)
 {
-    struct gpu *gpu = start_gpu();
+    struct cuda_context *cuda = start_gpu();
     pthread_t threads[4];
     for (size_t i = 0; i < LENGTH(threads); i++)
-        OK(pthread_create(&threads[i], NULL, churn, gpu));
+        OK(pthread_create(&threads[i], NULL, churn, cuda));
     for (size_t i = 0; i < LENGTH(threads); i++)
         OK(pthread_join(threads[i], NULL));
     pool_trim();

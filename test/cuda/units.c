@@ -1,23 +1,23 @@
 /* The device layer by itself, without an MPI. Usage: units CASE... */
 #include "cuda/units.h"
 
-struct gpu *gpu_holding(const void *buffer)
+struct cuda_context *gpu_holding(const void *buffer)
 {
     struct memory memory;
-    struct gpu *gpu = NULL;
+    struct cuda_context *cuda = NULL;
     pointer_describe(buffer, &memory);
     EXPECT(memory_on_device(&memory));
-    OK(gpu_for(&memory, &gpu));
-    return gpu;
+    OK(cuda_for(&memory, &cuda));
+    return cuda;
 }
 
-struct gpu *start_gpu(void)
+struct cuda_context *start_gpu(void)
 {
-    struct gpu *gpu = NULL;
+    struct cuda_context *cuda = NULL;
     device_start(0);
-    OK(gpu_of_thread(&gpu));
-    EXPECT(gpu);
-    return gpu;
+    OK(cuda_of_thread(&cuda));
+    EXPECT(cuda);
+    return cuda;
 }
 
 int main(int argc, char **argv)

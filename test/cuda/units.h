@@ -10,9 +10,9 @@
 
 extern const struct named_case copy_cases[], gpu_cases[], pointer_cases[], pool_cases[];
 
-struct gpu *gpu_holding(const void *buffer);
+struct cuda_context *gpu_holding(const void *buffer);
 
 /* Starts device 0, and gives its gpu. */
-struct gpu *start_gpu(void);
+struct cuda_context *start_gpu(void);
 
 #endif

@@ -20,7 +20,7 @@ static void check_range(struct choices *choices, const struct type_sample *sampl
     size_t length = whole ? sample->bytes : (size_t)(choose(choices, 0, grains - first) * grain);
     size_t margin = MARGIN + (size_t)(one_in(choices, 6) ? choose(choices, 1, 8) : 0);
     struct twin packed =
-        twin_make(kinds[choose(choices, 0, buffer->gpu ? 2 : 1)], length + 2 * margin, (unsigned)first);
+        twin_make(kinds[choose(choices, 0, buffer->cuda ? 2 : 1)], length + 2 * margin, (unsigned)first);
 
     if (!sample->overlaps) {
         OK(buffer_unpack(buffer, offset, length, packed.data + margin));

@@ -66,7 +66,7 @@ static void strike(const char *field, bool collected)
     else if (is(field, "grant"))
         record->grant = (uint32_t)WILD;
     else if (is(field, "label"))
-        record->label.tag++;
+        record->envelope.tag++;
     else if (is(field, "next") || is(field, "cycle"))
         record->next = is(field, "cycle") ? reference : (uint32_t)WILD + 1;
     else if (is(field, "inbox"))

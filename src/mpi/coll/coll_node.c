@@ -15,10 +15,10 @@
 #include "real.h"
 
 /* From here on the votes cost a host-only collective next to nothing, and no MPI lets a root run ahead. */
-#define TEAM_MIN ((size_t)256 << 10)
+#define NODE_COLL_MIN ((size_t)256 << 10)
 
 /* Below this, staging takes less than the context switch. */
-#define TIME_SLICED_TEAM_MIN ((size_t)1 << 20)
+#define TIME_SLICED_NODE_COLL_MIN ((size_t)1 << 20)
 
 struct argument {
     void *origin;
@@ -29,14 +29,14 @@ struct argument {
 
 struct work {
     const struct collective *call;
-    struct team team;
-    struct argument arguments[TEAM_SIDES];
-    struct buffer buffers[TEAM_SIDES];
-    struct scratch scratch[TEAM_SIDES];
+    struct node_coll node;
+    struct argument arguments[NODE_COLL_SIDES];
+    struct buffer buffers[NODE_COLL_SIDES];
+    struct scratch scratch[NODE_COLL_SIDES];
 };
 
 struct vote {
-    uint64_t gpu; /* 0 for no */
+    uint64_t cuda; /* 0 for no */
     struct reduction reduction;
 };
 
@@ -72,24 +72,24 @@ static size_t whole_bytes(const struct collective *call, int size)
 static void describe_move(struct work *work)
 {
     const struct collective *call = work->call;
-    struct argument *in = &work->arguments[TEAM_IN], *out = &work->arguments[TEAM_OUT];
-    *out = (struct argument){call->recv.buffer, whole_count(call, work->team.size), call->recv.type, false};
+    struct argument *in = &work->arguments[NODE_COLL_IN], *out = &work->arguments[NODE_COLL_OUT];
+    *out = (struct argument){call->recv.buffer, whole_count(call, work->node.size), call->recv.type, false};
     *in = (struct argument){call->send.buffer, call->send.count, call->send.type, false};
     if (call->pattern == PATTERN_BCAST) {
-        work->team.task = TEAM_BROADCAST;
+        work->node.task = NODE_COLL_BROADCAST;
         *in = *out;
-        (work->team.rank == call->root ? out : in)->count = 0;
+        (work->node.rank == call->root ? out : in)->count = 0;
     } else if (call->pattern == PATTERN_ALLTOALL) {
-        work->team.task = TEAM_ALLTOALL;
+        work->node.task = NODE_COLL_ALLTOALL;
         if (call->send.buffer == MPI_IN_PLACE)
             *in = (struct argument){out->origin, out->count, out->type, true};
-        else if (__builtin_mul_overflow(in->count, work->team.size, &in->count))
+        else if (__builtin_mul_overflow(in->count, work->node.size, &in->count))
             in->count = -1;
     } else {
-        work->team.task = TEAM_ALLGATHER;
+        work->node.task = NODE_COLL_ALLGATHER;
         MPI_Count bound, extent;
         if (call->send.buffer == MPI_IN_PLACE && PMPI_Type_get_extent_x(out->type, &bound, &extent) == MPI_SUCCESS)
-            *in = (struct argument){address_step(out->origin, work->team.rank * call->recv.count, extent),
+            *in = (struct argument){address_step(out->origin, work->node.rank * call->recv.count, extent),
                                     call->recv.count, out->type, false};
     }
 }
@@ -97,63 +97,63 @@ static void describe_move(struct work *work)
 static void describe_reduction(struct work *work)
 {
     const struct collective *call = work->call;
-    struct argument *in = &work->arguments[TEAM_IN], *out = &work->arguments[TEAM_OUT];
+    struct argument *in = &work->arguments[NODE_COLL_IN], *out = &work->arguments[NODE_COLL_OUT];
     bool in_place = call->send.buffer == MPI_IN_PLACE;
-    *out = (struct argument){call->recv.buffer, whole_count(call, work->team.size), call->type, false};
+    *out = (struct argument){call->recv.buffer, whole_count(call, work->node.size), call->type, false};
     *in = (struct argument){in_place ? out->origin : call->send.buffer, out->count, call->type, false};
-    work->team.task = TEAM_REDUCE;
-    if (call->pattern == PATTERN_REDUCE && work->team.rank != call->root) {
+    work->node.task = NODE_COLL_REDUCE;
+    if (call->pattern == PATTERN_REDUCE && work->node.rank != call->root) {
         out->count = 0;
         in->count = in_place ? -1 : in->count;
     } else if (call->pattern == PATTERN_REDUCE_SCATTER) {
-        work->team.task = TEAM_REDUCE_SCATTER;
-        out->count = call->counts.width ? integers_at(call->counts, work->team.rank) : call->count;
+        work->node.task = NODE_COLL_REDUCE_SCATTER;
+        out->count = call->counts.width ? integers_at(call->counts, work->node.rank) : call->count;
         out->needs_copy = in_place;
     }
 }
 
-/* Whether all of this rank's data is on one gpu. Anything amiss is left for the plain path to report. */
+/* Whether all of this rank's data is on one context. Anything amiss is left for the plain path to report. */
 static bool open_buffers(struct work *work)
 {
     const struct collective *call = work->call;
     if (!pointer_devices_possible())
         return false;
     (is_reduction(call) ? describe_reduction : describe_move)(work);
-    if (is_reduction(call) && !operator_describe(call->op, call->type, &work->team.reduction))
+    if (is_reduction(call) && !operator_describe(call->op, call->type, &work->node.reduction))
         return false;
-    if (call->send.buffer == call->recv.buffer && call->send.buffer && work->arguments[TEAM_OUT].count)
+    if (call->send.buffer == call->recv.buffer && call->send.buffer && work->arguments[NODE_COLL_OUT].count)
         return false;
 
-    for (int side = 0; side < TEAM_SIDES; side++) {
+    for (int side = 0; side < NODE_COLL_SIDES; side++) {
         const struct argument *argument = &work->arguments[side];
         struct buffer *buffer = &work->buffers[side];
         if (argument->count == 0)
             continue;
         if (!buffer_on_device(argument->origin, argument->count, argument->type) ||
             buffer_open(argument->origin, argument->count, argument->type, buffer) != STATUS_OK ||
-            buffer->place != BUFFER_DEVICE || (work->team.gpu && work->team.gpu != buffer->gpu))
+            buffer->place != BUFFER_DEVICE || (work->node.cuda && work->node.cuda != buffer->cuda))
             return false;
-        work->team.gpu = buffer->gpu;
+        work->node.cuda = buffer->cuda;
     }
-    return work->team.gpu != NULL;
+    return work->node.cuda != NULL;
 }
 
 static int vote_on_route(struct work *work, size_t bytes, bool *agreed)
 {
-    struct team *team = &work->team;
-    struct vote own = {0}, votes[TEAM_MAX];
+    struct node_coll *node = &work->node;
+    struct vote own = {0}, votes[NODE_COLL_MAX];
     if (open_buffers(work)) {
-        link_note_gpu(team->gpu);
-        own = (struct vote){node_gpu_name(team->gpu), team->reduction};
+        local_peer_note_gpu(node->cuda);
+        own = (struct vote){node_gpu_name(node->cuda), node->reduction};
     }
     int rc = real.Allgather(&own, sizeof own, MPI_BYTE, votes, sizeof own, MPI_BYTE, work->call->comm);
     *agreed = rc == MPI_SUCCESS;
-    team->alone = true;
-    for (int rank = 0; rank < team->size && *agreed; rank++) {
-        *agreed = votes[rank].gpu && memcmp(&votes[rank].reduction, &own.reduction, sizeof own.reduction) == 0;
-        team->alone &= node_gpus_take_turns(votes[rank].gpu, votes[0].gpu);
+    node->alone = true;
+    for (int rank = 0; rank < node->size && *agreed; rank++) {
+        *agreed = votes[rank].cuda && memcmp(&votes[rank].reduction, &own.reduction, sizeof own.reduction) == 0;
+        node->alone &= node_gpus_take_turns(votes[rank].cuda, votes[0].cuda);
     }
-    *agreed = *agreed && (!team->alone || bytes >= TIME_SLICED_TEAM_MIN);
+    *agreed = *agreed && (!node->alone || bytes >= TIME_SLICED_NODE_COLL_MIN);
     return rc;
 }
 
@@ -168,42 +168,43 @@ static int all_say(const struct work *work, bool own, bool *all)
 /* Data that is not packed, or whose memory cannot be shared, goes by way of the shim's own device memory. */
 static bool present(struct work *work)
 {
-    struct team *team = &work->team;
-    for (int side = 0; side < TEAM_SIDES; side++) {
+    struct node_coll *node = &work->node;
+    for (int side = 0; side < NODE_COLL_SIDES; side++) {
         const struct buffer *buffer = &work->buffers[side];
-        team->bytes[team->rank][side] = buffer->bytes;
-        team->data[team->rank][side] = buffer->contiguous;
+        node->bytes[node->rank][side] = buffer->bytes;
+        node->data[node->rank][side] = buffer->contiguous;
         if (!buffer->bytes ||
             (buffer->contiguous && buffer->memory.kind == MEMORY_DEVICE && !work->arguments[side].needs_copy))
             continue;
-        if (scratch_take(team->gpu, buffer->bytes, &work->scratch[side]) != STATUS_OK)
+        if (scratch_take(node->cuda, buffer->bytes, &work->scratch[side]) != STATUS_OK)
             return false;
-        char *data = team->data[team->rank][side] = work->scratch[side].data;
-        if (side == TEAM_IN &&
+        char *data = node->data[node->rank][side] = work->scratch[side].data;
+        if (side == NODE_COLL_IN &&
             (buffer_pack(buffer, 0, buffer->bytes, data) != STATUS_OK || buffer_finish(buffer) != STATUS_OK))
             return false;
     }
-    return gpu_await_application(team->gpu) == STATUS_OK;
+    return cuda_await_application(node->cuda) == STATUS_OK;
 }
 
 static int vote_on_readiness(struct work *work, bool *agreed)
 {
-    struct team_ticket given[TEAM_MAX], taken[TEAM_MAX];
-    memset(given, 0, (size_t)work->team.size * sizeof *given);
-    bool offered = present(work) && team_offer(&work->team, given);
+    struct node_coll_ticket given[NODE_COLL_MAX], taken[NODE_COLL_MAX];
+    memset(given, 0, (size_t)work->node.size * sizeof *given);
+    bool offered = present(work) && node_coll_offer(&work->node, given);
     int rc = real.Alltoall(given, sizeof *given, MPI_BYTE, taken, sizeof *taken, MPI_BYTE, work->call->comm);
-    return rc == MPI_SUCCESS ? all_say(work, offered && team_map(&work->team, taken), agreed) : rc;
+    return rc == MPI_SUCCESS ? all_say(work, offered && node_coll_map(&work->node, taken), agreed) : rc;
 }
 
 /* A block that was in place all along is not written. */
 static enum status unpack_output(const struct work *work)
 {
-    const struct buffer *buffer = &work->buffers[TEAM_OUT];
-    const char *data = work->scratch[TEAM_OUT].data;
+    const struct buffer *buffer = &work->buffers[NODE_COLL_OUT];
+    const char *data = work->scratch[NODE_COLL_OUT].data;
     if (!data)
         return STATUS_OK;
-    bool skips = work->team.task == TEAM_ALLGATHER && work->call->send.buffer == MPI_IN_PLACE;
-    size_t block = skips ? work->buffers[TEAM_IN].bytes : 0, gap = block * (size_t)work->team.rank, rest = gap + block;
+    bool skips = work->node.task == NODE_COLL_ALLGATHER && work->call->send.buffer == MPI_IN_PLACE;
+    size_t block = skips ? work->buffers[NODE_COLL_IN].bytes : 0, gap = block * (size_t)work->node.rank,
+           rest = gap + block;
     enum status status = gap ? buffer_unpack(buffer, 0, gap, data) : STATUS_OK;
     if (status == STATUS_OK && rest < buffer->bytes)
         status = buffer_unpack(buffer, rest, buffer->bytes - rest, data + rest);
@@ -213,7 +214,7 @@ static enum status unpack_output(const struct work *work)
 static int do_work(const struct work *work)
 {
     bool all_done;
-    enum status status = team_work(&work->team);
+    enum status status = node_coll_work(&work->node);
     int rc = all_say(work, status == STATUS_OK, &all_done);
     if (rc != MPI_SUCCESS)
         return rc;
@@ -225,11 +226,11 @@ static int do_work(const struct work *work)
     return error_raise(work->call->comm, status);
 }
 
-static int try_team(const struct collective *call, int size, size_t bytes)
+static int try_node(const struct collective *call, int size, size_t bytes)
 {
     uint64_t began = report_start();
-    struct work work = {.call = call, .team.size = size};
-    if (!comm_team_members(call->comm, &work.team.rank, work.team.members))
+    struct work work = {.call = call, .node.size = size};
+    if (!comm_local_ranks(call->comm, &work.node.rank, work.node.local_ranks))
         return collective_run(call);
 
     bool agreed;
@@ -239,20 +240,20 @@ static int try_team(const struct collective *call, int size, size_t bytes)
     if (agreed && rc == MPI_SUCCESS && (rc = do_work(&work)) == MPI_SUCCESS)
         report_transfer(REPORT_NODE_COLLECTIVE, bytes, began);
 
-    team_release(&work.team);
-    for (int side = 0; side < TEAM_SIDES; side++) {
+    node_coll_release(&work.node);
+    for (int side = 0; side < NODE_COLL_SIDES; side++) {
         scratch_give(&work.scratch[side]);
         buffer_close(&work.buffers[side]);
     }
     return agreed || rc != MPI_SUCCESS ? rc : collective_run(call);
 }
 
-int teamwork_run(const struct collective *call)
+int coll_node_run(const struct collective *call)
 {
-    int size = call->form == FORM_BLOCKING ? comm_team_size(call->comm) : 0;
-    size_t bytes = size > 1 && size <= TEAM_MAX ? whole_bytes(call, size) : 0;
-    if (bytes < TEAM_MIN || call->root < 0 || call->root >= size ||
+    int size = call->form == FORM_BLOCKING ? comm_local_size(call->comm) : 0;
+    size_t bytes = size > 1 && size <= NODE_COLL_MAX ? whole_bytes(call, size) : 0;
+    if (bytes < NODE_COLL_MIN || call->root < 0 || call->root >= size ||
         (is_reduction(call) && !operator_is_predefined(call->op)))
         return collective_run(call);
-    return try_team(call, size, bytes);
+    return try_node(call, size, bytes);
 }

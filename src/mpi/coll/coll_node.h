@@ -11,6 +11,6 @@
 #include "mpi/coll/collective.h"
 
 /* For Bcast, Allgather, Alltoall, Reduce, Allreduce and both forms of Reduce_scatter; blocking or not. */
-int teamwork_run(const struct collective *call);
+int coll_node_run(const struct collective *call);
 
 #endif

@@ -9,27 +9,27 @@
 #include "mpi/stage/stage.h"
 
 /* A collective with device memory on this rank, for as long as the MPI may use its buffers. */
-struct ferry {
+struct coll_request {
     struct stage stages[SIDES];
     bool direct;
     MPI_Comm comm;
 };
 
-static void close_stages(struct ferry *ferry)
+static void close_stages(struct coll_request *coll)
 {
-    stage_close(&ferry->stages[RECV]);
-    stage_close(&ferry->stages[SEND]);
+    stage_close(&coll->stages[RECV]);
+    stage_close(&coll->stages[SEND]);
 }
 
-static enum status open_stages(struct ferry *ferry, const struct collective *call, struct plan *plan,
+static enum status open_stages(struct coll_request *coll, const struct collective *call, struct plan *plan,
                                const bool on_device[SIDES])
 {
     int *ranks = NULL;
     enum status status = plan_find_peers(call, plan, &ranks);
-    ferry->direct = true;
+    coll->direct = true;
     for (int i = 0; status == STATUS_OK && i < SIDES; i++) {
-        if (on_device[i] && (status = stage_open(&plan->sides[i], &plan->roles[i], &ferry->stages[i])) == STATUS_OK)
-            ferry->direct = ferry->direct && stage_goes_direct(&ferry->stages[i], plan->operation);
+        if (on_device[i] && (status = stage_open(&plan->sides[i], &plan->roles[i], &coll->stages[i])) == STATUS_OK)
+            coll->direct = coll->direct && stage_goes_direct(&coll->stages[i], plan->operation);
     }
     plan->roles[SEND].peers = plan->roles[RECV].peers = NULL;
     free(ranks);
@@ -37,15 +37,15 @@ static enum status open_stages(struct ferry *ferry, const struct collective *cal
 }
 
 /* A Fortran binding frees its array of converted datatypes once the call returns, and Open MPI reads it later. */
-static enum status redirect(struct ferry *ferry, struct plan *plan, struct collective *call)
+static enum status redirect(struct coll_request *coll, struct plan *plan, struct collective *call)
 {
     for (int i = 0; i < SIDES; i++) {
-        struct stage *stage = &ferry->stages[i];
+        struct stage *stage = &coll->stages[i];
         bool cut_by_extent = call->pattern == PATTERN_ALLGATHER && plan->sides[i].counts.width;
         /* MPICH's scatter itself sends packed data, which only a packed buffer is sure to take. */
         if (i == SEND || call->pattern != PATTERN_SCATTER)
             plan->roles[i].exact |= mirror_needed(stage->blocks.items, stage->blocks.count, cut_by_extent);
-        enum status status = ferry->direct ? STATUS_OK : stage_redirect(stage, &plan->roles[i], &plan->sides[i]);
+        enum status status = coll->direct ? STATUS_OK : stage_redirect(stage, &plan->roles[i], &plan->sides[i]);
         if (status == STATUS_OK && call->form != FORM_BLOCKING && plan->roles[i].blocks > 0 && plan->sides[i].types &&
             !stage->types)
             status = stage_keep_types(stage, plan->roles[i].blocks, &plan->sides[i]);
@@ -54,7 +54,7 @@ static enum status redirect(struct ferry *ferry, struct plan *plan, struct colle
     }
     call->send = plan->sides[plan->aliased ? RECV : SEND];
     call->recv = plan->sides[RECV];
-    struct stage *result = &ferry->stages[RECV];
+    struct stage *result = &coll->stages[RECV];
     if (plan->result_count >= 0 && result->blocks.count > 0)
         stage_limit(result, (size_t)plan->result_count * result->blocks.items->element.size);
     return STATUS_OK;
@@ -62,49 +62,49 @@ static enum status redirect(struct ferry *ferry, struct plan *plan, struct colle
 
 static int start(void *owner)
 {
-    struct ferry *ferry = owner;
-    return error_raise(ferry->comm,
-                       ferry->direct ? stage_await(ferry->stages, SIDES) : stage_download(ferry->stages, SIDES));
+    struct coll_request *coll = owner;
+    return error_raise(coll->comm,
+                       coll->direct ? stage_await(coll->stages, SIDES) : stage_download(coll->stages, SIDES));
 }
 
 static int complete(void *owner, int rc, MPI_Status *status)
 {
-    struct ferry *ferry = owner;
+    struct coll_request *coll = owner;
     (void)status;
-    return rc != MPI_SUCCESS || ferry->direct ? rc : error_raise(ferry->comm, stage_upload(ferry->stages, SIDES));
+    return rc != MPI_SUCCESS || coll->direct ? rc : error_raise(coll->comm, stage_upload(coll->stages, SIDES));
 }
 
 static void destroy(void *owner)
 {
-    struct ferry *ferry = owner;
-    close_stages(ferry);
-    hold_release_comm(ferry->comm);
-    free(ferry);
+    struct coll_request *coll = owner;
+    close_stages(coll);
+    handle_unref_comm(coll->comm);
+    free(coll);
 }
 
 static const struct request_kind collective_kind = {.start = start, .complete = complete, .destroy = destroy};
 
-static int run_blocking(struct ferry *ferry, const struct collective *call)
+static int run_blocking(struct coll_request *coll, const struct collective *call)
 {
-    int rc = start(ferry);
-    return rc != MPI_SUCCESS ? rc : complete(ferry, call->invoke(call), NULL);
+    int rc = start(coll);
+    return rc != MPI_SUCCESS ? rc : complete(coll, call->invoke(call), NULL);
 }
 
 /* On success the request takes the stages over, and `ferry` is left empty. */
-static int run_with_request(struct ferry *ferry, const struct collective *call)
+static int run_with_request(struct coll_request *coll, const struct collective *call)
 {
     struct request *request = NULL;
-    struct ferry *kept = malloc(sizeof *kept);
+    struct coll_request *kept = malloc(sizeof *kept);
     enum status status = kept ? request_reserve(&request) : status_no_memory("a request");
-    if (status == STATUS_OK && (status = hold_comm(ferry->comm)) != STATUS_OK)
+    if (status == STATUS_OK && (status = handle_ref_comm(coll->comm)) != STATUS_OK)
         request_abandon(request);
     if (status != STATUS_OK) {
         free(kept);
-        return error_raise(ferry->comm, status);
+        return error_raise(coll->comm, status);
     }
 
-    *kept = *ferry;
-    *ferry = (struct ferry){0};
+    *kept = *coll;
+    *coll = (struct coll_request){0};
     /* A persistent call is started later, but MPICH 4.0 reads some of the input already now. */
     int rc = start(kept);
     if (rc == MPI_SUCCESS)
@@ -120,15 +120,15 @@ static int run_with_request(struct ferry *ferry, const struct collective *call)
 
 static int run_on_device(const struct collective *call, struct plan *plan, const bool on_device[SIDES])
 {
-    struct ferry ferry = {.comm = call->pattern == PATTERN_REDUCE_LOCAL ? MPI_COMM_NULL : call->comm};
+    struct coll_request coll = {.comm = call->pattern == PATTERN_REDUCE_LOCAL ? MPI_COMM_NULL : call->comm};
     struct collective staged = *call;
-    enum status status = open_stages(&ferry, call, plan, on_device);
+    enum status status = open_stages(&coll, call, plan, on_device);
     if (status == STATUS_OK)
-        status = redirect(&ferry, plan, &staged);
-    int rc = error_raise(ferry.comm, status);
+        status = redirect(&coll, plan, &staged);
+    int rc = error_raise(coll.comm, status);
     if (rc == MPI_SUCCESS)
-        rc = call->form == FORM_BLOCKING ? run_blocking(&ferry, &staged) : run_with_request(&ferry, &staged);
-    close_stages(&ferry);
+        rc = call->form == FORM_BLOCKING ? run_blocking(&coll, &staged) : run_with_request(&coll, &staged);
+    close_stages(&coll);
     return rc;
 }
 

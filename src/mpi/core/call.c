@@ -25,6 +25,6 @@ void call_do_chores(void)
     int saved_errno = errno;
     if (request_any_freed())
         request_tend_freed(may_tell(engine_call_name) ? TEND_SEEN : TEND_FEW);
-    node_tidy(false);
+    node_progress(false);
     errno = saved_errno;
 }

@@ -12,7 +12,7 @@
 
 struct neighbour {
     int rank;
-    int member;
+    int local_rank;
 };
 
 struct known {
@@ -24,7 +24,7 @@ struct known {
     int count;
     struct known *outer_dying;
     UT_hash_handle hh;
-    struct neighbour neighbours[]; /* the other members, by rank */
+    struct neighbour neighbours[]; /* the other local ranks, by rank */
 };
 
 static struct known *world, *others;
@@ -47,12 +47,12 @@ static struct known *find(MPI_Comm comm)
     return known;
 }
 
-bool comm_link(MPI_Comm comm, int rank, struct link *link)
+bool comm_local_peer(MPI_Comm comm, int rank, struct local_peer *peer)
 {
     const struct known *known = find(comm);
     if (!known)
         return false;
-    *link = (struct link){known->id, known->own_rank, -1};
+    *peer = (struct local_peer){known->id, known->own_rank, -1};
     if (rank == MPI_ANY_SOURCE)
         return known->count > 0;
 
@@ -60,8 +60,8 @@ bool comm_link(MPI_Comm comm, int rank, struct link *link)
         int middle = (low + high) / 2;
         const struct neighbour *neighbour = &known->neighbours[middle];
         if (neighbour->rank == rank) {
-            link->member = neighbour->member;
-            return segment_state(link->member) != MEMBER_DECLINED;
+            peer->local_rank = neighbour->local_rank;
+            return segment_state(peer->local_rank) != LOCAL_RANK_DECLINED;
         }
         if (neighbour->rank < rank)
             low = middle + 1;
@@ -71,24 +71,24 @@ bool comm_link(MPI_Comm comm, int rank, struct link *link)
     return false;
 }
 
-int comm_team_size(MPI_Comm comm)
+int comm_local_size(MPI_Comm comm)
 {
     const struct known *known = find(comm);
     return known && known->count + 1 == known->size ? known->size : 0;
 }
 
-bool comm_team_members(MPI_Comm comm, int *rank, int members[])
+bool comm_local_ranks(MPI_Comm comm, int *rank, int local_ranks[])
 {
     const struct known *known = find(comm);
     *rank = known->own_rank;
-    members[known->own_rank] = segment.self;
+    local_ranks[known->own_rank] = segment.self;
     for (const struct neighbour *other = known->neighbours; other < known->neighbours + known->count; other++) {
         /* One that has yet to say is on its way out of MPI_Init. */
-        while (segment_state(other->member) == MEMBER_JOINED)
-            link_poke_mpi();
-        if (segment_state(other->member) != MEMBER_READY)
+        while (segment_state(other->local_rank) == LOCAL_RANK_JOINED)
+            progress_mpi();
+        if (segment_state(other->local_rank) != LOCAL_RANK_READY)
             return false;
-        members[other->rank] = other->member;
+        local_ranks[other->rank] = other->local_rank;
     }
     return true;
 }
@@ -113,7 +113,7 @@ void comm_start(void)
 {
     static union {
         struct known known;
-        char room[sizeof(struct known) + MEMBERS_MAX * sizeof(struct neighbour)];
+        char room[sizeof(struct known) + LOCAL_RANKS_MAX * sizeof(struct neighbour)];
     } storage;
     if (!segment.count)
         return;
@@ -122,10 +122,10 @@ void comm_start(void)
     known->id = WORLD_ID;
     PMPI_Comm_size(MPI_COMM_WORLD, &known->size);
     known->own_rank = segment_world_rank(segment.self);
-    for (int member = 0; member < segment.count; member++) {
-        int rank = segment_world_rank(member);
-        if (member != segment.self && rank >= 0 && rank < known->size)
-            known->neighbours[known->count++] = (struct neighbour){rank, member};
+    for (int local_rank = 0; local_rank < segment.count; local_rank++) {
+        int rank = segment_world_rank(local_rank);
+        if (local_rank != segment.self && rank >= 0 && rank < known->size)
+            known->neighbours[known->count++] = (struct neighbour){rank, local_rank};
     }
     qsort(known->neighbours, (size_t)known->count, sizeof(struct neighbour), by_rank);
     world = known;
@@ -145,7 +145,7 @@ void comm_stop(void)
 
 static bool translate(const struct known *parent, struct known *child)
 {
-    int ranks[MEMBERS_MAX], translated[MEMBERS_MAX];
+    int ranks[LOCAL_RANKS_MAX], translated[LOCAL_RANKS_MAX];
     for (int i = 0; i < parent->count; i++)
         ranks[i] = parent->neighbours[i].rank;
 
@@ -162,7 +162,7 @@ static bool translate(const struct known *parent, struct known *child)
 
     for (int i = 0; done && i < parent->count; i++)
         if (translated[i] != MPI_UNDEFINED)
-            child->neighbours[child->count++] = (struct neighbour){translated[i], parent->neighbours[i].member};
+            child->neighbours[child->count++] = (struct neighbour){translated[i], parent->neighbours[i].local_rank};
     qsort(child->neighbours, (size_t)child->count, sizeof(struct neighbour), by_rank);
     return done;
 }

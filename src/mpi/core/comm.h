@@ -11,23 +11,24 @@
 #include <stdint.h>
 
 /* The way to a peer on this node. */
-struct link {
+struct local_peer {
     uint64_t comm;
     int own_rank;
-    int member; /* -1 for MPI_ANY_SOURCE */
+    int local_rank; /* -1 for MPI_ANY_SOURCE */
 };
 
 void comm_start(void);
 void comm_stop(void);
 
 /* Whether zero-length messages to or from `rank`, which may be MPI_ANY_SOURCE, may be tokens. */
-bool comm_link(MPI_Comm comm, int rank, struct link *link);
+bool comm_local_peer(MPI_Comm comm, int rank, struct local_peer *peer);
 
-/* The communicator's size if all of its ranks are members of this node's transport; else 0. */
-int comm_team_size(MPI_Comm comm);
+/* The communicator's size if all of its ranks are local ranks of this node's transport; else 0. */
+int comm_local_size(MPI_Comm comm);
 
-/* For such a communicator: this rank, and each rank's member. False, on all of them, if any member has declined. */
-bool comm_team_members(MPI_Comm comm, int *rank, int members[]);
+/* For such a communicator: this rank, and each rank's local rank. False, on all of them, if any local rank has
+ * declined. */
+bool comm_local_ranks(MPI_Comm comm, int *rank, int local_ranks[]);
 
 /* Follow a constructor that returned `rc`, and return its result. A duplicate may not be usable yet. */
 int comm_created(MPI_Comm parent, int rc, const MPI_Comm *child);

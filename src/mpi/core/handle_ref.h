@@ -6,15 +6,15 @@
 
 #include "base/status.h"
 
-enum status hold_comm(MPI_Comm comm);
-void hold_release_comm(MPI_Comm comm);
+enum status handle_ref_comm(MPI_Comm comm);
+void handle_unref_comm(MPI_Comm comm);
 
-enum status hold_type(MPI_Datatype type);
-void hold_release_type(MPI_Datatype type);
+enum status handle_ref_type(MPI_Datatype type);
+void handle_unref_type(MPI_Datatype type);
 
 /* MPI_Comm_free, MPI_Comm_disconnect and MPI_Type_free. */
-int hold_free_comm(MPI_Comm *comm);
-int hold_disconnect_comm(MPI_Comm *comm);
-int hold_free_type(MPI_Datatype *type);
+int handle_free_comm(MPI_Comm *comm);
+int handle_disconnect_comm(MPI_Comm *comm);
+int handle_free_type(MPI_Datatype *type);
 
 #endif

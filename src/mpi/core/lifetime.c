@@ -107,6 +107,6 @@ int lifetime_finalize_session(void *session)
 
 int lifetime_barrier(MPI_Comm comm)
 {
-    node_tidy(true);
+    node_progress(true);
     return real.Barrier(comm);
 }

@@ -23,25 +23,25 @@ static enum status finish(const void *buffer)
     return buffer_finish(buffer);
 }
 
-struct cargo link_cargo(const struct buffer *buffer)
+struct cargo local_peer_cargo(const struct buffer *buffer)
 {
     static const struct cargo_moves moves = {pack, unpack, finish};
     const struct memory *memory = buffer->place == BUFFER_DEVICE ? &buffer->memory : NULL;
-    return (struct cargo){buffer->bytes, buffer->contiguous, buffer->gpu, memory, &moves, buffer};
+    return (struct cargo){buffer->bytes, buffer->contiguous, buffer->cuda, memory, &moves, buffer};
 }
 
-void link_note_gpu(struct gpu *gpu)
+void local_peer_note_gpu(struct cuda_context *cuda)
 {
-    if (node_note_gpu(gpu))
+    if (node_note_gpu(cuda))
         call_chores++;
 }
 
-bool link_may_pull(void)
+bool local_peer_may_pull(void)
 {
     return segment.count && node_has_gpu(segment.self);
 }
 
-void link_poke_mpi(void)
+void progress_mpi(void)
 {
     int found;
     real.Iprobe(0, UNLIKELY_TAG, MPI_COMM_SELF, &found, MPI_STATUS_IGNORE);

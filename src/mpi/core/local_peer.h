@@ -8,15 +8,15 @@
 #include "node/cargo.h"
 
 /* The result refers to `buffer`. */
-struct cargo link_cargo(const struct buffer *buffer);
+struct cargo local_peer_cargo(const struct buffer *buffer);
 
 /* Called with each device buffer that has a link. */
-void link_note_gpu(struct gpu *gpu);
+void local_peer_note_gpu(struct cuda_context *cuda);
 
 /* Whether this rank has used a device on a link. Until then, no peer leaves data for it to pull. */
-bool link_may_pull(void);
+bool local_peer_may_pull(void);
 
 /* Lets the MPI's other traffic move while this rank waits for a peer through shared memory. */
-void link_poke_mpi(void);
+void progress_mpi(void);
 
 #endif

@@ -33,7 +33,7 @@ struct batch {
     bool others;           /* some handle is neither null nor a stand-in */
 };
 
-void wait_idle(void)
+void progress_turn(void)
 {
     driver_visit++; /* another thread may have reset a device meanwhile */
     receive_help();
@@ -119,7 +119,7 @@ int wait_one(enum wait_mode mode, MPI_Request *handle, int *flag, MPI_Status *st
         return real_one(mode, &(MPI_Request){MPI_REQUEST_NULL}, flag, status);
 
     while (!request_poll(request)) {
-        wait_idle();
+        progress_turn();
         if (mode != WAIT_BLOCK) {
             *flag = 0;
             return MPI_SUCCESS;
@@ -180,7 +180,7 @@ static int poll_all(const struct batch *batch, MPI_Status *statuses, bool *all)
         *all &= request_poll(request);
     if (*all)
         return MPI_SUCCESS;
-    wait_idle();
+    progress_turn();
     return test_others(batch, statuses);
 }
 
@@ -190,7 +190,7 @@ static int complete_all(const struct batch *batch, MPI_Status *statuses, bool *a
     int rc = MPI_SUCCESS;
     for (struct request *request = batch->first; request && rc == MPI_SUCCESS; request = request->next) {
         for (size_t turn = 1; !request_advance(request) && batch->mode == WAIT_BLOCK && rc == MPI_SUCCESS; turn++) {
-            wait_idle();
+            progress_turn();
             if (turn % (TURNS_BETWEEN_ROUNDS + (size_t)batch->count) == 0)
                 rc = poll_all(batch, statuses, all);
         }
@@ -275,7 +275,7 @@ int wait_any(enum wait_mode mode, int count, MPI_Request *handles, int *index, i
         if (rc != MPI_SUCCESS || *index != MPI_UNDEFINED)
             return rc;
         *flag = 0;
-        wait_idle();
+        progress_turn();
     } while (mode == WAIT_BLOCK);
     return MPI_SUCCESS;
 }
@@ -316,7 +316,7 @@ int wait_some(enum wait_mode mode, int count, MPI_Request *handles, int *done, i
             ++*done;
         }
         if (*done == 0)
-            wait_idle();
+            progress_turn();
     } while (mode == WAIT_BLOCK && *done == 0);
     return batch_close(&batch, count, rc);
 }

@@ -16,6 +16,6 @@ int wait_some(enum wait_mode mode, int count, MPI_Request *handles, int *done, i
 int wait_is_complete(MPI_Request handle);
 
 /* Comes between two polls of anything: it does the work that a peer may be waiting for. */
-void wait_idle(void);
+void progress_turn(void);
 
 #endif

@@ -15,11 +15,11 @@ void buffer_stop(void)
     layout_stop();
 }
 
-static uintptr_t find_anchor(const struct typemap *map, const void *origin, int64_t count, bool on_device)
+static uintptr_t find_probe(const struct typemap *map, const void *origin, int64_t count, bool on_device)
 {
     uintptr_t found = 0;
-    for (int64_t i = 0; !found && i < typemap_anchored(map, count); i++)
-        found = anchors_find(&map->anchors, (uintptr_t)origin + (uintptr_t)i * (uintptr_t)map->extent, on_device);
+    for (int64_t i = 0; !found && i < typemap_probed(map, count); i++)
+        found = probe_offsets_find(&map->probes, (uintptr_t)origin + (uintptr_t)i * (uintptr_t)map->extent, on_device);
     return found;
 }
 
@@ -31,7 +31,7 @@ static __attribute__((noinline)) bool layout_on_device(const void *origin, MPI_C
     struct layout *layout = NULL;
     if (layout_get(type, &layout) != STATUS_OK)
         return true;
-    bool on_device = layout && find_anchor(&layout->map, origin, count, true);
+    bool on_device = layout && find_probe(&layout->map, origin, count, true);
     layout_release(layout);
     return on_device;
 }
@@ -61,7 +61,7 @@ static enum status survey_strip(void *context, const struct strip *strip, const 
 {
     struct survey *survey = context;
     struct buffer *buffer = survey->buffer;
-    struct gpu *gpu = NULL;
+    struct cuda_context *cuda = NULL;
     if (!buffer->layout->map.scattered && !pointer_is_virtual(region, strip->address))
         return region_overrun(&buffer->memory);
     if (!memory_on_device(region)) {
@@ -71,8 +71,8 @@ static enum status survey_strip(void *context, const struct strip *strip, const 
     if (region->id == survey->last_id)
         return STATUS_OK;
     survey->last_id = region->id;
-    enum status status = gpu_for(region, &gpu);
-    if (gpu != buffer->gpu)
+    enum status status = cuda_for(region, &cuda);
+    if (cuda != buffer->cuda)
         buffer->place = BUFFER_MIXED;
     return status;
 }
@@ -90,8 +90,8 @@ static enum status check_mapped(struct buffer *buffer, uintptr_t address)
 }
 
 /*
- * Places data that is not all in the allocation of its first anchor on a device. One array may rightly lie in several
- * reservations of virtual memory, because that is how it grows in place.
+ * Places data that is not all in the allocation of its first probe offset on a device. One array may rightly lie in
+ * several reservations of virtual memory, because that is how it grows in place.
  */
 static enum status survey(struct buffer *buffer)
 {
@@ -99,21 +99,21 @@ static enum status survey(struct buffer *buffer)
     if (!map->scattered && buffer->memory.kind != MEMORY_CONTEXTLESS)
         return region_overrun(&buffer->memory);
     struct shape_range range = range_of(buffer, 0, buffer->bytes);
-    bool host_expected = find_anchor(map, buffer->origin, (int64_t)buffer->count, false);
+    bool host_expected = find_probe(map, buffer->origin, (int64_t)buffer->count, false);
     buffer->contiguous = NULL;
     return region_walk(&range, &buffer->memory, survey_strip,
                        &(struct survey){buffer, host_expected, buffer->memory.id});
 }
 
 /* Leaves the memory's kind pageable if all the data is on the host. */
-static void describe_first_anchor(struct buffer *buffer)
+static void describe_first_probe(struct buffer *buffer)
 {
     const struct typemap *map = &buffer->layout->map;
-    uintptr_t anchor = map->anchors.count == 1 && !map->spaced
-                           ? (uintptr_t)buffer->origin + (uintptr_t)map->anchors.offsets[0]
-                           : find_anchor(map, buffer->origin, (int64_t)buffer->count, true);
-    if (anchor)
-        pointer_describe((const void *)anchor, &buffer->memory);
+    uintptr_t probe = map->probes.count == 1 && !map->spaced
+                          ? (uintptr_t)buffer->origin + (uintptr_t)map->probes.offsets[0]
+                          : find_probe(map, buffer->origin, (int64_t)buffer->count, true);
+    if (probe)
+        pointer_describe((const void *)probe, &buffer->memory);
 }
 
 static enum status fail_too_large(MPI_Count count)
@@ -131,12 +131,12 @@ static enum status place(struct buffer *buffer)
     uintptr_t first = range.origin + (uintptr_t)low, last = range.origin + (uintptr_t)high - 1;
     buffer->contiguous = range.part.node == SHAPE_RUN ? (char *)first : NULL;
     if (pointer_devices_possible())
-        describe_first_anchor(buffer);
+        describe_first_probe(buffer);
     if (!memory_on_device(&buffer->memory))
         return STATUS_OK;
 
     buffer->place = BUFFER_DEVICE;
-    enum status status = gpu_for(&buffer->memory, &buffer->gpu);
+    enum status status = cuda_for(&buffer->memory, &buffer->cuda);
     if (status == STATUS_OK && !memory_holds(&buffer->memory, first, last - first + 1))
         return survey(buffer);
     if (status == STATUS_OK && buffer->memory.kind == MEMORY_CONTEXTLESS) {
@@ -182,7 +182,7 @@ static enum status move(const struct buffer *buffer, size_t offset, size_t lengt
     struct pack pack = {.range = range_of(buffer, offset, length),
                         .packed = packed,
                         .unpacking = unpacking,
-                        .gpu = buffer->gpu,
+                        .cuda = buffer->cuda,
                         .memory = &buffer->memory,
                         .mixed = buffer->place == BUFFER_MIXED};
     return pack_move(&pack);
@@ -200,5 +200,5 @@ enum status buffer_unpack(const struct buffer *buffer, size_t offset, size_t len
 
 enum status buffer_finish(const struct buffer *buffer)
 {
-    return buffer->gpu ? gpu_finish(buffer->gpu) : STATUS_OK;
+    return buffer->cuda ? cuda_finish(buffer->cuda) : STATUS_OK;
 }

@@ -22,8 +22,8 @@ struct buffer {
     size_t bytes;     /* the packed size */
     char *contiguous; /* the first byte, if the data is in packed form already and in one place; else NULL */
     enum buffer_place place;
-    struct memory memory; /* of the first byte on a device, unless the place is BUFFER_HOST */
-    struct gpu *gpu;      /* likewise; NULL for BUFFER_HOST */
+    struct memory memory;      /* of the first byte on a device, unless the place is BUFFER_HOST */
+    struct cuda_context *cuda; /* likewise; NULL for BUFFER_HOST */
 };
 
 /* Bracket the life of the MPI: the layout cache is an attribute of each datatype. Neither touches CUDA. */

@@ -31,7 +31,7 @@ void layout_release(struct layout *layout)
 {
     if (!layout || layout->predefined || atomic_fetch_sub(&layout->references, 1) > 1)
         return;
-    free(layout->map.anchors.offsets);
+    free(layout->map.probes.offsets);
     shape_free(&layout->shape);
     free(layout);
 }
@@ -149,7 +149,7 @@ static enum status decode(MPI_Datatype type, struct layout **result)
         layout_release(layout);
         return status;
     }
-    if (recipe_predefined(type))
+    if (type_contents_predefined(type))
         keep_predefined(entry);
     else
         attach(type, layout);

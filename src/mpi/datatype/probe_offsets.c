@@ -11,13 +11,13 @@ static uint64_t apart(int64_t low, int64_t high)
     return (uint64_t)high - (uint64_t)low;
 }
 
-bool anchors_add(struct anchors *anchors, const struct anchors *from, int64_t shift)
+bool probe_offsets_add(struct probe_offsets *probes, const struct probe_offsets *from, int64_t shift)
 {
-    size_t step = anchors->count > PLENTY && from->count > 2 ? from->count - 1 : 1;
-    if (!ARRAY_RESERVE(anchors->offsets, anchors->room, anchors->count + from->count))
+    size_t step = probes->count > PLENTY && from->count > 2 ? from->count - 1 : 1;
+    if (!ARRAY_RESERVE(probes->offsets, probes->room, probes->count + from->count))
         return false;
     for (size_t i = 0; i < from->count; i += step)
-        anchors->offsets[anchors->count++] = (int64_t)((uint64_t)from->offsets[i] + (uint64_t)shift);
+        probes->offsets[probes->count++] = (int64_t)((uint64_t)from->offsets[i] + (uint64_t)shift);
     return true;
 }
 
@@ -27,30 +27,30 @@ static int compare_offsets(const void *left, const void *right)
     return (a > b) - (a < b);
 }
 
-void anchors_thin(struct anchors *anchors)
+void probe_offsets_thin(struct probe_offsets *probes)
 {
-    if (anchors->count < 2)
+    if (probes->count < 2)
         return;
-    int64_t *offsets = anchors->offsets;
-    qsort(offsets, anchors->count, sizeof *offsets, compare_offsets);
+    int64_t *offsets = probes->offsets;
+    qsort(offsets, probes->count, sizeof *offsets, compare_offsets);
     size_t kept = 1;
-    for (size_t i = 1; i < anchors->count; i++)
-        if (i + 1 == anchors->count || apart(offsets[kept - 1], offsets[i + 1]) > REGION_GRANULE)
+    for (size_t i = 1; i < probes->count; i++)
+        if (i + 1 == probes->count || apart(offsets[kept - 1], offsets[i + 1]) > REGION_GRANULE)
             offsets[kept++] = offsets[i];
-    anchors->count = kept;
+    probes->count = kept;
 
     offsets = realloc(offsets, kept * sizeof *offsets);
     if (offsets) {
-        anchors->offsets = offsets;
-        anchors->room = kept;
+        probes->offsets = offsets;
+        probes->room = kept;
     }
 }
 
-uintptr_t anchors_find(const struct anchors *anchors, uintptr_t origin, bool on_device)
+uintptr_t probe_offsets_find(const struct probe_offsets *probes, uintptr_t origin, bool on_device)
 {
     uintptr_t asked = UINTPTR_MAX;
-    for (size_t i = 0; i < anchors->count; i++) {
-        uintptr_t address = origin + (uintptr_t)anchors->offsets[i];
+    for (size_t i = 0; i < probes->count; i++) {
+        uintptr_t address = origin + (uintptr_t)probes->offsets[i];
         if (address / REGION_GRANULE != asked && pointer_on_device((const void *)address) == on_device)
             return address;
         asked = address / REGION_GRANULE;

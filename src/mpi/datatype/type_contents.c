@@ -38,7 +38,7 @@ static bool is_predefined(int combiner)
            combiner == MPI_COMBINER_F90_COMPLEX || combiner == MPI_COMBINER_F90_INTEGER;
 }
 
-bool recipe_predefined(MPI_Datatype type)
+bool type_contents_predefined(MPI_Datatype type)
 {
     struct envelope envelope;
     return read_envelope(type, &envelope) == MPI_SUCCESS && is_predefined(envelope.combiner);
@@ -58,20 +58,21 @@ static enum status fail_to_read(void)
                        "the MPI cannot say how the datatype was made");
 }
 
-static enum status read_contents(MPI_Datatype type, const struct envelope *sizes, void *scratch, struct recipe *recipe)
+static enum status read_contents(MPI_Datatype type, const struct envelope *sizes, void *scratch,
+                                 struct type_contents *contents)
 {
     MPI_Count *counts = scratch;
     MPI_Aint *addresses = (MPI_Aint *)(counts + sizes->counts);
     int *ints = (int *)(addresses + sizes->addresses);
     int rc = PMPI_Type_get_contents_c ? PMPI_Type_get_contents_c(type, sizes->ints, sizes->addresses, sizes->counts,
-                                                                 sizes->types, ints, addresses, counts, recipe->types)
+                                                                 sizes->types, ints, addresses, counts, contents->types)
                                       : PMPI_Type_get_contents(type, (int)sizes->ints, (int)sizes->addresses,
-                                                               (int)sizes->types, ints, addresses, recipe->types);
+                                                               (int)sizes->types, ints, addresses, contents->types);
     if (rc != MPI_SUCCESS)
         return fail_to_read();
-    recipe->type_count = (size_t)sizes->types;
+    contents->type_count = (size_t)sizes->types;
 
-    int64_t *number = recipe->numbers;
+    int64_t *number = contents->numbers;
     MPI_Count leading = ints_before_counts(sizes->combiner);
     for (MPI_Count i = 0; i < leading; i++)
         *number++ = ints[i];
@@ -84,10 +85,10 @@ static enum status read_contents(MPI_Datatype type, const struct envelope *sizes
     return STATUS_OK;
 }
 
-enum status recipe_read(MPI_Datatype type, struct recipe *recipe)
+enum status type_contents_read(MPI_Datatype type, struct type_contents *contents)
 {
     struct envelope sizes;
-    *recipe = (struct recipe){.combiner = MPI_COMBINER_NAMED};
+    *contents = (struct type_contents){.combiner = MPI_COMBINER_NAMED};
     if (read_envelope(type, &sizes) != MPI_SUCCESS)
         return fail_to_read();
     if (is_predefined(sizes.combiner))
@@ -95,23 +96,24 @@ enum status recipe_read(MPI_Datatype type, struct recipe *recipe)
 
     size_t numbers = (size_t)(sizes.ints + sizes.addresses + sizes.counts);
     void *scratch = calloc(numbers + 1, sizeof(int64_t));
-    recipe->combiner = sizes.combiner;
-    recipe->numbers = calloc(numbers + 1, sizeof(int64_t));
-    recipe->types = calloc((size_t)sizes.types + 1, sizeof(MPI_Datatype));
-    enum status status = scratch && recipe->numbers && recipe->types ? read_contents(type, &sizes, scratch, recipe)
-                                                                     : status_no_memory("the contents of a datatype");
+    contents->combiner = sizes.combiner;
+    contents->numbers = calloc(numbers + 1, sizeof(int64_t));
+    contents->types = calloc((size_t)sizes.types + 1, sizeof(MPI_Datatype));
+    enum status status = scratch && contents->numbers && contents->types
+                             ? read_contents(type, &sizes, scratch, contents)
+                             : status_no_memory("the contents of a datatype");
     free(scratch);
     if (status != STATUS_OK)
-        recipe_free(recipe);
+        type_contents_free(contents);
     return status;
 }
 
-void recipe_free(struct recipe *recipe)
+void type_contents_free(struct type_contents *contents)
 {
-    for (size_t i = 0; i < recipe->type_count; i++)
-        if (!recipe_predefined(recipe->types[i]))
-            real.Type_free(&recipe->types[i]);
-    free(recipe->numbers);
-    free(recipe->types);
-    *recipe = (struct recipe){0};
+    for (size_t i = 0; i < contents->type_count; i++)
+        if (!type_contents_predefined(contents->types[i]))
+            real.Type_free(&contents->types[i]);
+    free(contents->numbers);
+    free(contents->types);
+    *contents = (struct type_contents){0};
 }

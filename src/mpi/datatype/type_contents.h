@@ -9,7 +9,7 @@
 
 #include "base/status.h"
 
-struct recipe {
+struct type_contents {
     int combiner;
     int64_t *numbers; /* the constructor's numeric arguments, in its own order */
     MPI_Datatype *types;
@@ -17,10 +17,10 @@ struct recipe {
 };
 
 /* Whether the type is one that is never freed. */
-bool recipe_predefined(MPI_Datatype type);
+bool type_contents_predefined(MPI_Datatype type);
 
 /* A predefined type gives MPI_COMBINER_NAMED and no arguments. After a failure there is nothing to free. */
-enum status recipe_read(MPI_Datatype type, struct recipe *recipe);
-void recipe_free(struct recipe *recipe);
+enum status type_contents_read(MPI_Datatype type, struct type_contents *contents);
+void type_contents_free(struct type_contents *contents);
 
 #endif

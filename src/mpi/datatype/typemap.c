@@ -15,17 +15,18 @@ enum { NUMBER_SIZE_MAX = 16 };
 /* A type whose subtypes up to `next` have been added to it. */
 struct frame {
     MPI_Datatype type;
-    struct recipe recipe;
+    struct type_contents contents;
     size_t next;
     struct shape_list blocks;
     struct typemap map;
 };
 
-static void add_anchors(struct shape *shape, struct frame *frame, const struct typemap *sub, int64_t at, int64_t count)
+static void add_probe_offsets(struct shape *shape, struct frame *frame, const struct typemap *sub, int64_t at,
+                              int64_t count)
 {
-    for (int64_t i = 0; i < typemap_anchored(sub, count) && shape->status == STATUS_OK; i++) {
+    for (int64_t i = 0; i < typemap_probed(sub, count) && shape->status == STATUS_OK; i++) {
         int64_t shift = shape_sum(shape, at, shape_product(shape, i, sub->extent));
-        if (!anchors_add(&frame->map.anchors, &sub->anchors, shift))
+        if (!probe_offsets_add(&frame->map.probes, &sub->probes, shift))
             shape->status = status_no_memory("the layout of a datatype");
     }
 }
@@ -36,21 +37,21 @@ static struct shape_part elements(struct shape *shape, const struct typemap *sub
 }
 
 static void add_block(struct shape *shape, struct frame *frame, const struct typemap *sub, int64_t count, int64_t at,
-                      bool anchored)
+                      bool probed)
 {
-    if (count > 0 && (anchored || frame->blocks.count == 0))
-        add_anchors(shape, frame, sub, at, count);
+    if (count > 0 && (probed || frame->blocks.count == 0))
+        add_probe_offsets(shape, frame, sub, at, count);
     shape_append(shape, &frame->blocks, shape_shift(shape, elements(shape, sub, count), at));
 }
 
 static void add_vector(struct shape *shape, struct frame *frame, const struct typemap *sub, bool in_bytes)
 {
-    const int64_t *numbers = frame->recipe.numbers;
+    const int64_t *numbers = frame->contents.numbers;
     int64_t count = numbers[0], length = numbers[1];
     int64_t stride = in_bytes ? numbers[2] : shape_product(shape, numbers[2], sub->extent);
-    int64_t anchored = (in_bytes || sub->spaced) && count <= ANCHORS_REPEATS_MAX ? count : 1;
-    for (int64_t i = 0; i < anchored && length > 0; i++)
-        add_anchors(shape, frame, sub, shape_product(shape, i, stride), length);
+    int64_t probed = (in_bytes || sub->spaced) && count <= PROBE_OFFSETS_REPEATS_MAX ? count : 1;
+    for (int64_t i = 0; i < probed && length > 0; i++)
+        add_probe_offsets(shape, frame, sub, shape_product(shape, i, stride), length);
     shape_append(shape, &frame->blocks, shape_repeat(shape, elements(shape, sub, length), count, stride));
     frame->map.scattered |= in_bytes;
 }
@@ -58,8 +59,8 @@ static void add_vector(struct shape *shape, struct frame *frame, const struct ty
 static void add_indexed(struct shape *shape, struct frame *frame, const struct typemap *sub, bool in_bytes,
                         bool one_length)
 {
-    int64_t count = frame->recipe.numbers[0];
-    const int64_t *lengths = frame->recipe.numbers + 1, *displacements = lengths + (one_length ? 1 : count);
+    int64_t count = frame->contents.numbers[0];
+    const int64_t *lengths = frame->contents.numbers + 1, *displacements = lengths + (one_length ? 1 : count);
     int64_t unit = in_bytes ? 1 : sub->extent;
     for (int64_t i = 0; i < count && shape->status == STATUS_OK; i++)
         add_block(shape, frame, sub, lengths[one_length ? 0 : i], shape_product(shape, displacements[i], unit),
@@ -70,26 +71,26 @@ static void add_indexed(struct shape *shape, struct frame *frame, const struct t
 /* Successive fields of one subtype share its decoding. */
 static void add_fields(struct shape *shape, struct frame *frame, const struct typemap *sub)
 {
-    const struct recipe *recipe = &frame->recipe;
-    const int64_t *lengths = recipe->numbers + 1, *displacements = lengths + recipe->numbers[0];
+    const struct type_contents *contents = &frame->contents;
+    const int64_t *lengths = contents->numbers + 1, *displacements = lengths + contents->numbers[0];
     size_t field = frame->next - 1;
     do
         add_block(shape, frame, sub, lengths[field], displacements[field], true);
-    while (++field < recipe->type_count && recipe->types[field] == recipe->types[field - 1]);
+    while (++field < contents->type_count && contents->types[field] == contents->types[field - 1]);
     frame->next = field;
     frame->map.scattered = true;
 }
 
 static void add_array(struct shape *shape, struct frame *frame, const struct typemap *sub)
 {
-    struct shape_part part = typemap_array(shape, &frame->recipe, sub->part, sub->extent);
-    add_anchors(shape, frame, sub, part.offset - sub->part.offset, 1);
+    struct shape_part part = typemap_array(shape, &frame->contents, sub->part, sub->extent);
+    add_probe_offsets(shape, frame, sub, part.offset - sub->part.offset, 1);
     shape_append(shape, &frame->blocks, part);
 }
 
 static void add_subtype(struct shape *shape, struct frame *frame, const struct typemap *sub)
 {
-    int combiner = frame->recipe.combiner;
+    int combiner = frame->contents.combiner;
     frame->map.scattered |= sub->scattered;
     frame->map.uneven |= sub->uneven || (frame->map.number_size && frame->map.number_size != sub->number_size);
     frame->map.number_size = sub->number_size;
@@ -97,7 +98,7 @@ static void add_subtype(struct shape *shape, struct frame *frame, const struct t
         add_block(shape, frame, sub, 1, 0, true);
         frame->map.spaced = combiner == MPI_COMBINER_RESIZED || sub->spaced;
     } else if (combiner == MPI_COMBINER_CONTIGUOUS) {
-        add_block(shape, frame, sub, frame->recipe.numbers[0], 0, true);
+        add_block(shape, frame, sub, frame->contents.numbers[0], 0, true);
     } else if (combiner == MPI_COMBINER_VECTOR || combiner == MPI_COMBINER_HVECTOR) {
         add_vector(shape, frame, sub, combiner == MPI_COMBINER_HVECTOR);
     } else if (combiner == MPI_COMBINER_INDEXED || combiner == MPI_COMBINER_HINDEXED) {
@@ -124,21 +125,21 @@ static void add_predefined(struct shape *shape, struct frame *frame, MPI_Count s
     MPI_Count index = size > 0 && span > size ? (MPI_Count)sizeof(int) : 0;
     shape_append(shape, &frame->blocks, shape_run((uint64_t)(size - index)));
     shape_append(shape, &frame->blocks, shape_shift(shape, shape_run((uint64_t)index), span - index));
-    struct typemap first_byte = {.anchors = {&(int64_t){0}, 1, 1}};
-    add_anchors(shape, frame, &first_byte, 0, 1);
+    struct typemap first_byte = {.probes = {&(int64_t){0}, 1, 1}};
+    add_probe_offsets(shape, frame, &first_byte, 0, 1);
 }
 
-/* Frees the frame, apart from its anchors. */
+/* Frees the frame, apart from its probe offsets. */
 static struct typemap finish(struct shape *shape, struct frame *frame)
 {
     MPI_Count size = 0, lower = 0, extent = 0;
     if (shape->status == STATUS_OK) {
         PMPI_Type_size_x(frame->type, &size);
         PMPI_Type_get_extent_x(frame->type, &lower, &extent);
-        if (frame->recipe.combiner == MPI_COMBINER_NAMED)
+        if (frame->contents.combiner == MPI_COMBINER_NAMED)
             add_predefined(shape, frame, size, extent);
     }
-    recipe_free(&frame->recipe);
+    type_contents_free(&frame->contents);
 
     struct typemap map = frame->map;
     int64_t low = 0, high = 0;
@@ -150,8 +151,8 @@ static struct typemap finish(struct shape *shape, struct frame *frame)
     map.repeatable = shape_repeatable(shape, map.part, extent);
     map.spaced = map.spaced && (extent < 0 || (uint64_t)extent >= (uint64_t)high - (uint64_t)low + REGION_GRANULE);
     map.scattered |= map.spaced;
-    map.anchors.count = map.part.size ? map.anchors.count : 0;
-    anchors_thin(&map.anchors);
+    map.probes.count = map.part.size ? map.probes.count : 0;
+    probe_offsets_thin(&map.probes);
     return map;
 }
 
@@ -166,7 +167,7 @@ static enum status push(struct stack *stack, MPI_Datatype type)
         return status_no_memory("the layout of a datatype");
     struct frame *frame = &stack->frames[stack->depth++];
     *frame = (struct frame){.type = type};
-    return recipe_read(type, &frame->recipe);
+    return type_contents_read(type, &frame->contents);
 }
 
 void typemap_decode(MPI_Datatype type, struct shape *shape, struct typemap *map)
@@ -176,8 +177,8 @@ void typemap_decode(MPI_Datatype type, struct shape *shape, struct typemap *map)
     shape->status = push(&stack, type);
     while (stack.depth > 0) {
         struct frame *frame = &stack.frames[stack.depth - 1];
-        if (shape->status == STATUS_OK && frame->next < frame->recipe.type_count) {
-            shape->status = push(&stack, frame->recipe.types[frame->next++]);
+        if (shape->status == STATUS_OK && frame->next < frame->contents.type_count) {
+            shape->status = push(&stack, frame->contents.types[frame->next++]);
             continue;
         }
         struct typemap done = finish(shape, frame);
@@ -186,7 +187,7 @@ void typemap_decode(MPI_Datatype type, struct shape *shape, struct typemap *map)
         } else {
             if (shape->status == STATUS_OK)
                 add_subtype(shape, frame - 1, &done);
-            free(done.anchors.offsets);
+            free(done.probes.offsets);
         }
     }
     free(stack.frames);

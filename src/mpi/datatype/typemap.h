@@ -11,20 +11,20 @@ struct typemap {
     struct shape_part part;
     struct shape_part repeatable; /* the same, for counts above 1 */
     int64_t extent;
-    struct anchors anchors; /* the caller frees their offsets */
-    bool spaced;            /* successive elements are so far apart that they may be different objects */
-    bool scattered;         /* made from displacements, so it may rightly lie in several allocations */
-    bool uneven;            /* its numbers differ in size, or are as wide as a complex long double */
-    MPI_Count number_size;  /* of the last of them */
+    struct probe_offsets probes; /* the caller frees their offsets */
+    bool spaced;                 /* successive elements are so far apart that they may be different objects */
+    bool scattered;              /* made from displacements, so it may rightly lie in several allocations */
+    bool uneven;                 /* its numbers differ in size, or are as wide as a complex long double */
+    MPI_Count number_size;       /* of the last of them */
 };
 
 /* A failure is left in the shape's status. */
 void typemap_decode(MPI_Datatype type, struct shape *shape, struct typemap *map);
 
-/* How many of `count` successive elements need their anchors looked at. */
-static inline int64_t typemap_anchored(const struct typemap *map, int64_t count)
+/* How many of `count` successive elements need their probe offsets looked at. */
+static inline int64_t typemap_probed(const struct typemap *map, int64_t count)
 {
-    return map->spaced && count <= ANCHORS_REPEATS_MAX ? count : 1;
+    return map->spaced && count <= PROBE_OFFSETS_REPEATS_MAX ? count : 1;
 }
 
 #endif

@@ -50,11 +50,11 @@ static struct shape_part select_along(struct shape *shape, struct shape_part par
     return shape_join(shape, &list);
 }
 
-struct shape_part typemap_array(struct shape *shape, const struct recipe *recipe, struct shape_part element,
+struct shape_part typemap_array(struct shape *shape, const struct type_contents *contents, struct shape_part element,
                                 int64_t extent)
 {
-    const int64_t *numbers = recipe->numbers;
-    bool distributed = recipe->combiner == MPI_COMBINER_DARRAY;
+    const int64_t *numbers = contents->numbers;
+    bool distributed = contents->combiner == MPI_COMBINER_DARRAY;
     int64_t dimensions = numbers[distributed ? 2 : 0];
     int64_t order = numbers[distributed ? 3 + 4 * dimensions : 1 + 3 * dimensions];
     for (int64_t i = 0; i < dimensions; i++) {

@@ -6,7 +6,7 @@
 #include "pack/shape.h"
 
 /* A subarray or a distributed array of `element`. */
-struct shape_part typemap_array(struct shape *shape, const struct recipe *recipe, struct shape_part element,
+struct shape_part typemap_array(struct shape *shape, const struct type_contents *contents, struct shape_part element,
                                 int64_t extent);
 
 #endif

@@ -59,7 +59,7 @@ static enum status drop_unchanged(const struct file_stage *stage, size_t step, s
     size_t first = *end - step;
     const char *packed = stage->stage.packed.data + first;
     struct pool_block block = {0};
-    enum status status = pool_take(other->gpu, step, &block);
+    enum status status = pool_take(other->cuda, step, &block);
     if (status == STATUS_OK)
         status = buffer_pack(other, first, step, block.data);
     if (status == STATUS_OK)

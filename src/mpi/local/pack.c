@@ -34,12 +34,12 @@ static int check_arguments(const struct packing *call)
     return call->invoke(&empty);
 }
 
-static bool on_one_gpu(const struct stage stages[SIDES])
+static bool in_one_context(const struct stage stages[SIDES])
 {
     if (stages[DATA].piece_count != 1 || stages[PACKED].piece_count != 1)
         return false;
     const struct buffer *data = &stages[DATA].pieces->buffer, *packed = &stages[PACKED].pieces->buffer;
-    return data->place == BUFFER_DEVICE && packed->contiguous && data->gpu == packed->gpu &&
+    return data->place == BUFFER_DEVICE && packed->contiguous && data->cuda == packed->cuda &&
            data->bytes == packed->bytes;
 }
 
@@ -120,7 +120,7 @@ int local_pack(const struct packing *call, unsigned kind, size_t position_width)
     int rc = MPI_SUCCESS;
     if (status != STATUS_OK)
         rc = error_raise(local_comm(call->comm), status);
-    else if (!external && on_one_gpu(stages))
+    else if (!external && in_one_context(stages))
         rc = pack_on_gpu(call, stages, unpacking, position_width);
     else
         rc = pack_on_host(call, stages, roles, sides, position_width);

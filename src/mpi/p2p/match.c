@@ -7,182 +7,182 @@
 #include "node/inbox.h"
 #include "real.h"
 
-/* The unsettled receives that want one label, in posting order. */
-struct lane {
-    struct label wanted;
-    struct posting *postings;
+/* The unsettled receives that want one envelope, in posting order. */
+struct match_queue {
+    struct envelope wanted;
+    struct posted_recv *receives;
     UT_hash_handle hh;
 };
 
-/* Receives are sorted into lanes only when a token turns up, so that host-only traffic never pays for it. */
-static struct posting *unsorted;
-static struct lane *lanes;
-static struct posting *awaited;
+/* Receives are sorted into queues only when a token turns up, so that host-only traffic never pays for it. */
+static struct posted_recv *unsorted;
+static struct match_queue *queues;
+static struct posted_recv *awaited;
 static uint64_t next_order;
 
-void match_enter(struct posting *posting)
+void match_enter(struct posted_recv *posted)
 {
-    posting->order = next_order++;
-    posting->lane = NULL;
-    DL_APPEND(unsorted, posting);
+    posted->order = next_order++;
+    posted->queue = NULL;
+    DL_APPEND(unsorted, posted);
 }
 
 bool match_any_posted(void)
 {
-    return unsorted || lanes || awaited;
+    return unsorted || queues || awaited;
 }
 
-static struct lane *find_lane(const struct label *wanted)
+static struct match_queue *find_queue(const struct envelope *wanted)
 {
-    struct lane *lane;
-    HASH_FIND(hh, lanes, wanted, sizeof *wanted, lane);
-    return lane;
+    struct match_queue *queue;
+    HASH_FIND(hh, queues, wanted, sizeof *wanted, queue);
+    return queue;
 }
 
 /* What it finds no memory for stays unsorted. */
-static void sort_into_lanes(void)
+static void sort_into_queues(void)
 {
     while (unsorted) {
-        struct posting *posting = unsorted;
-        struct lane *lane = find_lane(&posting->wanted);
-        if (!lane) {
-            if (!(lane = calloc(1, sizeof *lane)))
+        struct posted_recv *posted = unsorted;
+        struct match_queue *queue = find_queue(&posted->wanted);
+        if (!queue) {
+            if (!(queue = calloc(1, sizeof *queue)))
                 return;
-            lane->wanted = posting->wanted;
-            HASH_ADD(hh, lanes, wanted, sizeof lane->wanted, lane);
-            if (!TABLE_ADDED(lane)) {
-                free(lane);
+            queue->wanted = posted->wanted;
+            HASH_ADD(hh, queues, wanted, sizeof queue->wanted, queue);
+            if (!TABLE_ADDED(queue)) {
+                free(queue);
                 return;
             }
         }
-        DL_DELETE(unsorted, posting);
-        DL_APPEND(lane->postings, posting);
-        posting->lane = lane;
+        DL_DELETE(unsorted, posted);
+        DL_APPEND(queue->receives, posted);
+        posted->queue = queue;
     }
 }
 
-static void leave(struct posting *posting)
+static void leave(struct posted_recv *posted)
 {
-    struct lane *lane = posting->lane;
-    if (!lane) {
-        DL_DELETE(unsorted, posting);
+    struct match_queue *queue = posted->queue;
+    if (!queue) {
+        DL_DELETE(unsorted, posted);
         return;
     }
-    DL_DELETE(lane->postings, posting);
-    if (!lane->postings) {
-        HASH_DEL(lanes, lane);
-        free(lane);
+    DL_DELETE(queue->receives, posted);
+    if (!queue->receives) {
+        HASH_DEL(queues, queue);
+        free(queue);
     }
 }
 
-static bool accepts(const struct label *wanted, const struct label *label)
+static bool accepts(const struct envelope *wanted, const struct envelope *envelope)
 {
-    return wanted->comm == label->comm && (wanted->source == label->source || wanted->source == MPI_ANY_SOURCE) &&
-           (wanted->tag == label->tag || wanted->tag == MPI_ANY_TAG);
+    return wanted->comm == envelope->comm && (wanted->source == envelope->source || wanted->source == MPI_ANY_SOURCE) &&
+           (wanted->tag == envelope->tag || wanted->tag == MPI_ANY_TAG);
 }
 
-/* The earliest unsettled receive that a message with this label could match, or NULL. */
-static struct posting *find_earliest(const struct label *label)
+/* The earliest unsettled receive that a message with this envelope could match, or NULL. */
+static struct posted_recv *find_earliest(const struct envelope *envelope)
 {
-    struct posting *earliest = NULL;
+    struct posted_recv *earliest = NULL;
     if (unsorted && unsorted->next)
-        sort_into_lanes();
-    for (int wild = 0; lanes && wild < 4; wild++) {
-        struct label wanted = {label->comm, wild & 1 ? MPI_ANY_SOURCE : label->source,
-                               wild & 2 ? MPI_ANY_TAG : label->tag};
-        const struct lane *lane = find_lane(&wanted);
-        if (lane && (!earliest || lane->postings->order < earliest->order))
-            earliest = lane->postings;
+        sort_into_queues();
+    for (int wild = 0; queues && wild < 4; wild++) {
+        struct envelope wanted = {envelope->comm, wild & 1 ? MPI_ANY_SOURCE : envelope->source,
+                                  wild & 2 ? MPI_ANY_TAG : envelope->tag};
+        const struct match_queue *queue = find_queue(&wanted);
+        if (queue && (!earliest || queue->receives->order < earliest->order))
+            earliest = queue->receives;
     }
-    for (struct posting *posting = unsorted; posting && !earliest; posting = posting->next)
-        if (accepts(&posting->wanted, label))
-            earliest = posting;
+    for (struct posted_recv *posted = unsorted; posted && !earliest; posted = posted->next)
+        if (accepts(&posted->wanted, envelope))
+            earliest = posted;
     return earliest;
 }
 
-static bool has_arrived(struct posting *posting)
+static bool has_arrived(struct posted_recv *posted)
 {
-    if (posting->state == POSTING_OPEN) {
+    if (posted->state == POSTED_RECV_OPEN) {
         /* An error handler that the test runs may make calls that lead back here. */
         int done = 0;
-        posting->state = POSTING_TESTING;
-        posting->rc = real.Test(&posting->inner, &done, &posting->status);
-        posting->state = done || posting->rc != MPI_SUCCESS ? POSTING_ARRIVED : POSTING_OPEN;
+        posted->state = POSTED_RECV_TESTING;
+        posted->rc = real.Test(&posted->inner, &done, &posted->status);
+        posted->state = done || posted->rc != MPI_SUCCESS ? POSTED_RECV_ARRIVED : POSTED_RECV_OPEN;
     }
-    return posting->state >= POSTING_ARRIVED;
+    return posted->state >= POSTED_RECV_ARRIVED;
 }
 
-void match_note_awaited(struct posting *posting)
+void match_note_awaited(struct posted_recv *posted)
 {
-    if ((posting->awaited = posting->record && posting->record->state == RECORD_PULLABLE))
-        DL_APPEND(awaited, posting);
+    if ((posted->awaited = posted->record && posted->record->state == RECORD_PULLABLE))
+        DL_APPEND(awaited, posted);
 }
 
-static void finish(struct posting *posting, struct record *record)
+static void finish(struct posted_recv *posted, struct record *record)
 {
-    leave(posting);
-    posting->state = POSTING_SETTLED;
-    posting->record = record;
-    match_note_awaited(posting);
+    leave(posted);
+    posted->state = POSTED_RECV_SETTLED;
+    posted->record = record;
+    match_note_awaited(posted);
 }
 
 /* Settles `posting`, or else the first in the chain of receives that stand before it. False if none could be. */
-static bool settle_one(struct posting *posting)
+static bool settle_one(struct posted_recv *posted)
 {
-    while (has_arrived(posting)) {
-        if (posting->rc != MPI_SUCCESS || !bytes_none_in(&posting->status)) {
-            finish(posting, NULL);
+    while (has_arrived(posted)) {
+        if (posted->rc != MPI_SUCCESS || !bytes_none_in(&posted->status)) {
+            finish(posted, NULL);
             return true;
         }
-        struct label label = {posting->wanted.comm, posting->status.MPI_SOURCE, posting->status.MPI_TAG};
+        struct envelope envelope = {posted->wanted.comm, posted->status.MPI_SOURCE, posted->status.MPI_TAG};
         inbox_collect();
-        struct posting *earliest = inbox_has_token(&label) ? find_earliest(&label) : NULL;
-        if (!earliest || earliest == posting) {
-            finish(posting, inbox_first(&label, true));
+        struct posted_recv *earliest = inbox_has_token(&envelope) ? find_earliest(&envelope) : NULL;
+        if (!earliest || earliest == posted) {
+            finish(posted, inbox_first(&envelope, true));
             return true;
         }
-        posting = earliest;
+        posted = earliest;
     }
     return false;
 }
 
-static void claim(struct posting *posting)
+static void claim(struct posted_recv *posted)
 {
-    if (posting->awaited)
-        DL_DELETE(awaited, posting);
-    posting->awaited = false;
+    if (posted->awaited)
+        DL_DELETE(awaited, posted);
+    posted->awaited = false;
 }
 
-bool match_settle(struct posting *posting)
+bool match_settle(struct posted_recv *posted)
 {
-    if (!posting->linked && has_arrived(posting))
-        posting->state = POSTING_SETTLED;
-    while (posting->linked && posting->state != POSTING_SETTLED && settle_one(posting))
+    if (!posted->local && has_arrived(posted))
+        posted->state = POSTED_RECV_SETTLED;
+    while (posted->local && posted->state != POSTED_RECV_SETTLED && settle_one(posted))
         continue;
-    claim(posting);
-    return posting->state == POSTING_SETTLED;
+    claim(posted);
+    return posted->state == POSTED_RECV_SETTLED;
 }
 
-bool match_probe(const struct label *label, bool take, struct record **record)
+bool match_probe(const struct envelope *envelope, bool take, struct record **record)
 {
     inbox_collect();
-    for (struct posting *earliest; inbox_has_token(label) && (earliest = find_earliest(label));)
+    for (struct posted_recv *earliest; inbox_has_token(envelope) && (earliest = find_earliest(envelope));)
         if (!settle_one(earliest))
             return false;
-    *record = inbox_first(label, take);
+    *record = inbox_first(envelope, take);
     return true;
 }
 
-struct posting *match_take_awaited(void)
+struct posted_recv *match_take_awaited(void)
 {
-    struct label label;
-    struct posting *posting;
+    struct envelope envelope;
+    struct posted_recv *posted;
     if (!awaited && match_any_posted()) {
         inbox_collect();
-        if (inbox_next_awaited(&label) && (posting = find_earliest(&label)))
-            settle_one(posting);
+        if (inbox_next_awaited(&envelope) && (posted = find_earliest(&envelope)))
+            settle_one(posted);
     }
-    if ((posting = awaited))
-        claim(posting);
-    return posting;
+    if ((posted = awaited))
+        claim(posted);
+    return posted;
 }

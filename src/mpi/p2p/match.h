@@ -1,9 +1,9 @@
 /*
  * Which record a zero-length message goes with.
  *
- * Records with one label are in sending order, and the MPI gives those messages to receives in posting order, but
+ * Records with one envelope are in sending order, and the MPI gives those messages to receives in posting order, but
  * receives complete in any order. So before a receive takes its record, every earlier receive that could have matched
- * the same label is settled. Each of those has matched something already, or it would have got this message, so the
+ * the same envelope is settled. Each of those has matched something already, or it would have got this message, so the
  * wait is bounded. The caller holds the lock throughout.
  */
 #ifndef GPUFERRY_MPI_P2P_MATCH_H
@@ -14,36 +14,36 @@
 
 #include "node/shared.h"
 
-struct posting {
+struct posted_recv {
     MPI_Request inner;
-    enum { POSTING_OPEN, POSTING_TESTING, POSTING_ARRIVED, POSTING_SETTLED } state;
-    bool linked;  /* its message may be a token; then `wanted` is set, and may hold wildcards */
+    enum { POSTED_RECV_OPEN, POSTED_RECV_TESTING, POSTED_RECV_ARRIVED, POSTED_RECV_SETTLED } state;
+    bool local;   /* its message may be a token; then `wanted` is set, and may hold wildcards */
     bool awaited; /* settled, and listed for match_take_awaited */
-    struct label wanted;
+    struct envelope wanted;
     int rc;
     MPI_Status status;
     struct record *record; /* once settled: the token's, or NULL for any other message */
 
     uint64_t order;
-    struct lane *lane;
-    struct posting *prev, *next;
+    struct match_queue *queue;
+    struct posted_recv *prev, *next;
 };
 
-/* Enters a linked receive that has just been posted, or that has just arrived in a blocking call. */
-void match_enter(struct posting *posting);
+/* Enters a local receive that has just been posted, or that has just arrived in a blocking call. */
+void match_enter(struct posted_recv *posted);
 
 /* Tests the receive, and any that stand before it. True once it is settled. */
-bool match_settle(struct posting *posting);
+bool match_settle(struct posted_recv *posted);
 
 /* For a probe that found a zero-length message: settles what stands before it, and if it can, gives the record. */
-bool match_probe(const struct label *label, bool take, struct record **record);
+bool match_probe(const struct envelope *envelope, bool take, struct record **record);
 
 bool match_any_posted(void);
 
 /* A settled receive whose sender is waiting for a pull, or NULL. It looks for one among the posted receives first. */
-struct posting *match_take_awaited(void);
+struct posted_recv *match_take_awaited(void);
 
 /* Offers a settled receive to match_take_awaited, if its sender is still waiting for a pull. */
-void match_note_awaited(struct posting *posting);
+void match_note_awaited(struct posted_recv *posted);
 
 #endif

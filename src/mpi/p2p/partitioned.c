@@ -74,7 +74,7 @@ static void release(struct partitioned *transfer)
 static void destroy(void *owner)
 {
     struct partitioned *transfer = owner;
-    hold_release_comm(transfer->comm);
+    handle_unref_comm(transfer->comm);
     release(transfer);
 }
 
@@ -97,9 +97,9 @@ static enum status open_staged(bool sends, int partitions, const struct transfer
         .sends = sends, .partitions = partitions, .comm = whole->comm, .lock = PTHREAD_MUTEX_INITIALIZER};
     enum status status = buffer_open(whole->buf, whole->count, whole->type, &transfer->buffer);
     if (status == STATUS_OK)
-        status = pool_take(transfer->buffer.gpu, transfer->buffer.bytes, &transfer->block);
+        status = pool_take(transfer->buffer.cuda, transfer->buffer.bytes, &transfer->block);
     if (status == STATUS_OK)
-        status = hold_comm(whole->comm);
+        status = handle_ref_comm(whole->comm);
     if (status != STATUS_OK) {
         release(transfer);
         return status;

@@ -32,15 +32,15 @@ static int start_receive(void *owner)
 static void destroy(void *owner)
 {
     const struct persistent *persistent = owner;
-    hold_release_type(persistent->transfer.type);
-    hold_release_comm(persistent->transfer.comm);
+    handle_unref_type(persistent->transfer.type);
+    handle_unref_comm(persistent->transfer.comm);
 }
 
 static enum status hold_handles(const struct transfer *transfer)
 {
-    enum status status = hold_comm(transfer->comm);
-    if (status == STATUS_OK && (status = hold_type(transfer->type)) != STATUS_OK)
-        hold_release_comm(transfer->comm);
+    enum status status = handle_ref_comm(transfer->comm);
+    if (status == STATUS_OK && (status = handle_ref_type(transfer->type)) != STATUS_OK)
+        handle_unref_comm(transfer->comm);
     return status;
 }
 

@@ -34,13 +34,13 @@ struct probe {
 static struct taken *table, *overflow;
 
 /* A token is not reported while an earlier receive that could own its record is unsettled. A later probe finds it. */
-static int probe_linked(struct probe *probe, int *found, MPI_Status *status)
+static int probe_local(struct probe *probe, int *found, MPI_Status *status)
 {
     MPI_Status seen = {0}; /* MPICH's probes leave the cancelled flag as they find it */
     lock_take();
     int rc = real.Iprobe(probe->source, probe->tag, probe->comm, found, &seen);
     if (rc == MPI_SUCCESS && *found && bytes_none_in(&seen))
-        *found = match_probe(&(struct label){probe->comm_id, seen.MPI_SOURCE, seen.MPI_TAG}, probe->message != NULL,
+        *found = match_probe(&(struct envelope){probe->comm_id, seen.MPI_SOURCE, seen.MPI_TAG}, probe->message != NULL,
                              &probe->record);
     if (rc == MPI_SUCCESS && *found && probe->message)
         rc = real.Improbe(seen.MPI_SOURCE, seen.MPI_TAG, probe->comm, found, probe->message, &seen);
@@ -57,12 +57,12 @@ static int probe_linked(struct probe *probe, int *found, MPI_Status *status)
 
 static int run(struct probe *probe, bool blocking, int *flag, MPI_Status *status)
 {
-    struct link link;
-    if (comm_link(probe->comm, probe->source, &link) && flag) {
+    struct local_peer peer;
+    if (comm_local_peer(probe->comm, probe->source, &peer) && flag) {
         int rc;
-        probe->comm_id = link.comm;
-        while ((rc = probe_linked(probe, flag, status)) == MPI_SUCCESS && !*flag && blocking)
-            wait_idle();
+        probe->comm_id = peer.comm;
+        while ((rc = probe_local(probe, flag, status)) == MPI_SUCCESS && !*flag && blocking)
+            progress_turn();
         return rc;
     }
     if (probe->message)
@@ -106,7 +106,7 @@ static struct taken *recall(MPI_Message message)
 static void forget(struct taken *taken)
 {
     if (taken)
-        hold_release_comm(taken->comm);
+        handle_unref_comm(taken->comm);
     free(taken);
 }
 
@@ -119,7 +119,7 @@ int probe_matched(bool blocking, int source, int tag, MPI_Comm comm, int *flag, 
 
     /* All that can fail comes before the message is taken. */
     struct taken *taken = malloc(sizeof *taken);
-    enum status reserved = taken ? hold_comm(comm) : status_no_memory("the table of probed messages");
+    enum status reserved = taken ? handle_ref_comm(comm) : status_no_memory("the table of probed messages");
     if (reserved != STATUS_OK) {
         free(taken);
         return error_raise(comm, reserved);

@@ -34,33 +34,33 @@ static int real_irecv(const struct transfer *wire, const struct probed *probed, 
                   : real.Irecv(wire->buf, (int)wire->count, wire->type, wire->peer, wire->tag, wire->comm, inner);
 }
 
-static void use_landing(struct receive *receive)
+static void use_recv_stage(struct receive *receive)
 {
     if (!receive->lands)
-        receive->landing = (struct landing){0};
+        receive->stage = (struct recv_stage){0};
     receive->lands = true;
 }
 
 static void release(struct receive *receive)
 {
     if (receive->lands)
-        landing_close(&receive->landing);
+        recv_stage_close(&receive->stage);
     if (receive->holds_type)
-        hold_release_type(receive->transfer.type);
+        handle_unref_type(receive->transfer.type);
     if (receive->holds_comm)
-        hold_release_comm(receive->transfer.comm);
+        handle_unref_comm(receive->transfer.comm);
 }
 
 static void prepare(struct receive *receive, const struct transfer *transfer, const struct probed *probed)
 {
-    struct link link = {0};
-    struct posting *posting = &receive->posting;
-    posting->linked = !probed && comm_link(transfer->comm, transfer->peer, &link);
-    posting->wanted = (struct label){link.comm, transfer->peer, transfer->tag};
-    posting->record = probed ? probed->record : NULL;
-    posting->state = POSTING_OPEN;
-    posting->status = (MPI_Status){0}; /* MPICH leaves some fields as it finds them */
-    posting->awaited = false;
+    struct local_peer peer = {0};
+    struct posted_recv *posted = &receive->posted;
+    posted->local = !probed && comm_local_peer(transfer->comm, transfer->peer, &peer);
+    posted->wanted = (struct envelope){peer.comm, transfer->peer, transfer->tag};
+    posted->record = probed ? probed->record : NULL;
+    posted->state = POSTED_RECV_OPEN;
+    posted->status = (MPI_Status){0}; /* MPICH leaves some fields as it finds them */
+    posted->awaited = false;
     receive->state = RECEIVE_WAITING;
     receive->transfer = *transfer;
     receive->holds_comm = receive->holds_type = receive->lands = false;
@@ -68,31 +68,31 @@ static void prepare(struct receive *receive, const struct transfer *transfer, co
 
 static enum status hold_handles(struct receive *receive)
 {
-    enum status status = hold_comm(receive->transfer.comm);
+    enum status status = handle_ref_comm(receive->transfer.comm);
     receive->holds_comm = status == STATUS_OK;
     if (status == STATUS_OK && !receive->lands && type_is_set(receive->transfer.type) &&
         !type_is_named(receive->transfer.type))
-        receive->holds_type = (status = hold_type(receive->transfer.type)) == STATUS_OK;
+        receive->holds_type = (status = handle_ref_type(receive->transfer.type)) == STATUS_OK;
     return status;
 }
 
 /* The copies are ordered now if there is time to spare, or if another thread may be the one to queue them. */
-static enum status open_landing(struct receive *receive, bool blocking, struct transfer *wire)
+static enum status open_recv_stage(struct receive *receive, bool blocking, struct transfer *wire)
 {
-    struct landing *landing = &receive->landing;
-    use_landing(receive);
+    struct recv_stage *stage = &receive->stage;
+    use_recv_stage(receive);
     enum status status =
-        landing_open(landing, &receive->transfer, receive->posting.linked || receive->posting.record, wire);
-    return status == STATUS_OK && landing->buffer.gpu && (blocking || lock_needed) ? gpu_order(landing->buffer.gpu)
-                                                                                   : status;
+        recv_stage_open(stage, &receive->transfer, receive->posted.local || receive->posted.record, wire);
+    return status == STATUS_OK && stage->buffer.cuda && (blocking || lock_needed) ? cuda_order(stage->buffer.cuda)
+                                                                                  : status;
 }
 
 static int post(struct receive *receive, const struct transfer *wire, const struct probed *probed)
 {
     lock_take();
-    int rc = real_irecv(wire, probed, &receive->posting.inner);
-    if (rc == MPI_SUCCESS && receive->posting.linked)
-        match_enter(&receive->posting);
+    int rc = real_irecv(wire, probed, &receive->posted.inner);
+    if (rc == MPI_SUCCESS && receive->posted.local)
+        match_enter(&receive->posted);
     lock_drop();
     return rc;
 }
@@ -100,12 +100,12 @@ static int post(struct receive *receive, const struct transfer *wire, const stru
 static int begin(struct receive *receive, bool on_device, const struct probed *probed)
 {
     struct transfer wire = receive->transfer;
-    enum status status = on_device ? open_landing(receive, false, &wire) : STATUS_OK;
+    enum status status = on_device ? open_recv_stage(receive, false, &wire) : STATUS_OK;
     if (status == STATUS_OK)
         status = hold_handles(receive);
     int rc = status == STATUS_OK ? post(receive, &wire, probed) : error_raise(wire.comm, status);
     if (on_device)
-        landing_posted(&receive->transfer, &wire);
+        recv_stage_posted(&receive->transfer, &wire);
     if (rc != MPI_SUCCESS)
         release(receive);
     return rc;
@@ -120,14 +120,14 @@ int receive_begin(struct receive *receive, const struct transfer *transfer)
 /* The caller has made the receive busy. The copies are queued without the lock, as they may wait for the GPU. */
 static bool deliver(struct receive *receive)
 {
-    use_landing(receive);
-    bool begun = landing_begin(&receive->landing, &receive->transfer, &receive->posting);
+    use_recv_stage(receive);
+    bool begun = recv_stage_begin(&receive->stage, &receive->transfer, &receive->posted);
     lock_take();
     receive->state = begun ? RECEIVE_QUEUED : RECEIVE_WAITING;
     if (begun)
         LL_PREPEND2(queued, receive, next_queued);
     else
-        match_note_awaited(&receive->posting);
+        match_note_awaited(&receive->posted);
     lock_drop();
     return begun;
 }
@@ -140,7 +140,7 @@ static void finish_queued(void)
     lock_drop();
     while (receive) {
         struct receive *next = receive->next_queued;
-        landing_end(&receive->landing);
+        recv_stage_end(&receive->stage);
         lock_take();
         receive->state = RECEIVE_DONE;
         lock_drop();
@@ -152,8 +152,8 @@ bool receive_advance(void *owner)
 {
     struct receive *receive = owner;
     lock_take();
-    bool mine = receive->state == RECEIVE_WAITING && match_settle(&receive->posting);
-    bool copies = mine && (receive->lands || receive->posting.record);
+    bool mine = receive->state == RECEIVE_WAITING && match_settle(&receive->posted);
+    bool copies = mine && (receive->lands || receive->posted.record);
     if (mine)
         receive->state = copies ? RECEIVE_BUSY : RECEIVE_DONE;
     bool ready = receive->state >= RECEIVE_QUEUED;
@@ -162,7 +162,7 @@ bool receive_advance(void *owner)
         return ready;
     if (deliver(receive))
         return true;
-    link_poke_mpi();
+    progress_mpi();
     return false;
 }
 
@@ -178,10 +178,10 @@ bool receive_poll(void *owner, int *rc, MPI_Status *status)
     if (!done)
         return false;
 
-    *rc = receive->posting.rc;
-    *status = receive->posting.status;
-    if (receive->lands && receive->landing.error != MPI_SUCCESS && *rc == MPI_SUCCESS)
-        *rc = error_raise_class(receive->transfer.comm, receive->landing.error);
+    *rc = receive->posted.rc;
+    *status = receive->posted.status;
+    if (receive->lands && receive->stage.error != MPI_SUCCESS && *rc == MPI_SUCCESS)
+        *rc = error_raise_class(receive->transfer.comm, receive->stage.error);
     release(receive);
     return true;
 }
@@ -190,14 +190,14 @@ int receive_cancel(void *owner)
 {
     struct receive *receive = owner;
     lock_take();
-    int rc = receive->posting.state == POSTING_OPEN ? real.Cancel(&receive->posting.inner) : MPI_SUCCESS;
+    int rc = receive->posted.state == POSTED_RECV_OPEN ? real.Cancel(&receive->posted.inner) : MPI_SUCCESS;
     lock_drop();
     return rc;
 }
 
 void receive_help(void)
 {
-    while (link_may_pull()) {
+    while (local_peer_may_pull()) {
         lock_take();
         struct receive *receive = (struct receive *)match_take_awaited();
         if (receive)
@@ -212,14 +212,14 @@ void receive_help(void)
 /* Unless the lock is held, no other thread is in the MPI. A call that the MPI refuses has taken no message. */
 static int block_in_mpi(struct receive *receive, const struct transfer *wire, const struct probed *probed)
 {
-    int rc = real_recv(wire, probed, &receive->posting.status);
+    int rc = real_recv(wire, probed, &receive->posted.status);
     if (rc != MPI_SUCCESS && !error_is(rc, MPI_ERR_TRUNCATE))
         return rc;
-    receive->posting.rc = rc;
-    bool may_be_token = receive->posting.linked && bytes_none_in(&receive->posting.status);
-    receive->posting.state = may_be_token ? POSTING_ARRIVED : POSTING_SETTLED;
+    receive->posted.rc = rc;
+    bool may_be_token = receive->posted.local && bytes_none_in(&receive->posted.status);
+    receive->posted.state = may_be_token ? POSTED_RECV_ARRIVED : POSTED_RECV_SETTLED;
     if (may_be_token)
-        match_enter(&receive->posting);
+        match_enter(&receive->posted);
     return MPI_SUCCESS;
 }
 
@@ -244,18 +244,18 @@ static bool errors_would_stray(MPI_Comm comm)
 /* Waits for the message first, so that one that will be truncated can be given to a blocking call. */
 static int post_after_probe(struct receive *receive, const struct transfer *wire)
 {
-    MPI_Status *status = &receive->posting.status;
+    MPI_Status *status = &receive->posted.status;
     MPI_Count size = 0;
     int rc = MPI_SUCCESS;
     if (wire->count < 0 || !type_is_set(wire->type) || PMPI_Type_size_x(wire->type, &size) != MPI_SUCCESS)
         return post(receive, wire, NULL);
-    for (int found = 0; !found && rc == MPI_SUCCESS; wait_idle()) {
+    for (int found = 0; !found && rc == MPI_SUCCESS; progress_turn()) {
         lock_take();
         rc = real.Iprobe(wire->peer, wire->tag, wire->comm, &found, status);
         if (rc == MPI_SUCCESS && found) {
             struct transfer exact = *wire;
-            receive->posting.wanted.source = exact.peer = status->MPI_SOURCE;
-            receive->posting.wanted.tag = exact.tag = status->MPI_TAG;
+            receive->posted.wanted.source = exact.peer = status->MPI_SOURCE;
+            receive->posted.wanted.tag = exact.tag = status->MPI_TAG;
             if (bytes_in_status(status) > (size_t)(size * wire->count))
                 rc = block_in_mpi(receive, &exact, NULL);
             else
@@ -267,12 +267,12 @@ static int post_after_probe(struct receive *receive, const struct transfer *wire
 }
 
 /*
- * A linked receive cannot block in the MPI when other threads post receives, since its place among them would be
+ * A local receive cannot block in the MPI when other threads post receives, since its place among them would be
  * unknown; and it had better not when an earlier receive may have a pull to do.
  */
 static int start_blocking(struct receive *receive, const struct transfer *wire, const struct probed *probed)
 {
-    if (!receive->posting.linked || !(lock_needed || (match_any_posted() && link_may_pull())))
+    if (!receive->posted.local || !(lock_needed || (match_any_posted() && local_peer_may_pull())))
         return block_in_mpi(receive, wire, probed);
     return errors_would_stray(wire->comm) ? post_after_probe(receive, wire) : post(receive, wire, NULL);
 }
@@ -282,43 +282,44 @@ int receive_blocking(const struct transfer *transfer, const struct probed *probe
     struct receive receive;
     bool on_device = transfer_on_device(transfer);
     prepare(&receive, transfer, probed);
-    if (!on_device && !receive.posting.linked && !receive.posting.record)
+    if (!on_device && !receive.posted.local && !receive.posted.record)
         return real_recv(transfer, probed, status);
 
     struct transfer wire = *transfer;
-    enum status opened = on_device ? open_landing(&receive, true, &wire) : STATUS_OK;
+    enum status opened = on_device ? open_recv_stage(&receive, true, &wire) : STATUS_OK;
     int rc = opened == STATUS_OK ? start_blocking(&receive, &wire, probed) : error_raise(wire.comm, opened);
     if (on_device)
-        landing_posted(transfer, &wire);
+        recv_stage_posted(transfer, &wire);
     if (rc != MPI_SUCCESS) {
         release(&receive);
         return rc;
     }
 
-    if (!on_device && !lock_needed && receive.posting.state == POSTING_SETTLED && !receive.posting.record) {
-        request_report(&receive.posting.status, status);
-        return receive.posting.rc;
+    if (!on_device && !lock_needed && receive.posted.state == POSTED_RECV_SETTLED && !receive.posted.record) {
+        request_report(&receive.posted.status, status);
+        return receive.posted.rc;
     }
     MPI_Status result;
     while (!receive_poll(&receive, &rc, &result))
-        wait_idle();
+        progress_turn();
     request_report(&result, status);
     return rc;
 }
 
 bool receive_needs_shim(const struct transfer *transfer)
 {
-    struct link link;
-    return comm_link(transfer->comm, transfer->peer, &link) || transfer_on_device(transfer);
+    struct local_peer peer;
+    return comm_local_peer(transfer->comm, transfer->peer, &peer) || transfer_on_device(transfer);
 }
 
 int receive_nonblocking(const struct transfer *transfer, const struct probed *probed, MPI_Request *handle)
 {
     static const struct request_kind kind = {
         .poll = receive_poll, .advance = receive_advance, .cancel = receive_cancel};
-    struct link link;
+    struct local_peer peer;
     bool on_device = transfer_on_device(transfer);
-    if (!handle || !(on_device || (probed ? probed->record != NULL : comm_link(transfer->comm, transfer->peer, &link))))
+    if (!handle ||
+        !(on_device || (probed ? probed->record != NULL : comm_local_peer(transfer->comm, transfer->peer, &peer))))
         return real_irecv(transfer, probed, handle);
 
     struct request *request;

@@ -7,13 +7,13 @@
 #include "mpi/p2p/transfer.h"
 
 struct receive {
-    struct posting posting;
+    struct posted_recv posted;
     enum { RECEIVE_WAITING, RECEIVE_BUSY /* some thread is copying */, RECEIVE_QUEUED, RECEIVE_DONE } state;
     bool holds_comm, holds_type;
     bool lands; /* `landing` is in use; a host receive of a plain message never touches it */
     struct transfer transfer;
     struct receive *next_queued;
-    struct landing landing;
+    struct recv_stage stage;
 };
 
 /* A message that a matched probe has taken, with its token's record if it is one. */

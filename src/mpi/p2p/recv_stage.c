@@ -43,132 +43,134 @@ static enum status describe_with_gap(size_t size, struct bytes *bytes)
     return STATUS_OK;
 }
 
-static enum status take_block(struct landing *landing, bool linked, struct bytes *bytes)
+static enum status take_block(struct recv_stage *stage, bool local, struct bytes *bytes)
 {
-    size_t size = landing->buffer.bytes;
-    struct gpu *gpu = linked && size >= PIN_ON_EVIDENCE && staged_in_a_row < EVIDENCE ? NULL : landing->buffer.gpu;
+    size_t size = stage->buffer.bytes;
+    struct cuda_context *cuda =
+        local && size >= PIN_ON_EVIDENCE && staged_in_a_row < EVIDENCE ? NULL : stage->buffer.cuda;
     size_t room = !OVERRUNS || size >= POOL_GUARDED_MIN ? size : size + 2;
-    enum status status = pool_take(gpu, room, &landing->block);
+    enum status status = pool_take(cuda, room, &stage->block);
     if (status != STATUS_OK)
         return status;
 
-    bool gapped = OVERRUNS && !landing->block.guarded && size < INT_MAX;
+    bool gapped = OVERRUNS && !stage->block.guarded && size < INT_MAX;
     if (gapped && room == size) {
-        pool_give(&landing->block);
-        if ((status = pool_take(gpu, size + 2, &landing->block)) != STATUS_OK)
+        pool_give(&stage->block);
+        if ((status = pool_take(cuda, size + 2, &stage->block)) != STATUS_OK)
             return status;
     }
     return gapped ? describe_with_gap(size, bytes) : bytes_describe(size, bytes);
 }
 
-enum status landing_open(struct landing *landing, const struct transfer *transfer, bool linked, struct transfer *wire)
+enum status recv_stage_open(struct recv_stage *stage, const struct transfer *transfer, bool local,
+                            struct transfer *wire)
 {
-    struct buffer *buffer = &landing->buffer;
+    struct buffer *buffer = &stage->buffer;
     enum status status = buffer_open(transfer->buf, transfer->count, transfer->type, buffer);
     if (status != STATUS_OK || buffer->place == BUFFER_HOST)
         return status;
-    if (linked)
-        link_note_gpu(buffer->gpu);
+    if (local)
+        local_peer_note_gpu(buffer->cuda);
 
     struct bytes bytes;
-    enum route route = linked ? ROUTE_STAGE : route_choose(OPERATION_POINT_TO_POINT, buffer);
+    enum route route = local ? ROUTE_STAGE : route_choose(OPERATION_POINT_TO_POINT, buffer);
     if (route == ROUTE_DIRECT) {
         uint64_t began = report_start();
-        status = gpu_await_application(buffer->gpu);
+        status = cuda_await_application(buffer->cuda);
         report_transfer(REPORT_DIRECT, buffer->bytes, began);
     } else if (route == ROUTE_DIRECT_PACKED &&
-               scratch_take(buffer->gpu, buffer->bytes, &landing->scratch) == STATUS_OK) {
+               scratch_take(buffer->cuda, buffer->bytes, &stage->scratch) == STATUS_OK) {
         if ((status = bytes_describe(buffer->bytes, &bytes)) == STATUS_OK)
-            set_wire(wire, landing->scratch.data, &bytes);
-    } else if ((status = take_block(landing, linked, &bytes)) == STATUS_OK) {
-        set_wire(wire, landing->block.data, &bytes);
+            set_wire(wire, stage->scratch.data, &bytes);
+    } else if ((status = take_block(stage, local, &bytes)) == STATUS_OK) {
+        set_wire(wire, stage->block.data, &bytes);
     }
     return status;
 }
 
-void landing_posted(const struct transfer *transfer, struct transfer *wire)
+void recv_stage_posted(const struct transfer *transfer, struct transfer *wire)
 {
     if (wire->type != transfer->type && wire->type != MPI_BYTE)
         real.Type_free(&wire->type);
 }
 
-static void note_failure(struct landing *landing, enum status status)
+static void note_failure(struct recv_stage *stage, enum status status)
 {
-    if (status != STATUS_OK && (landing->error == MPI_SUCCESS || landing->error == MPI_ERR_TRUNCATE))
-        landing->error = error_explain(status);
+    if (status != STATUS_OK && (stage->error == MPI_SUCCESS || stage->error == MPI_ERR_TRUNCATE))
+        stage->error = error_explain(status);
 }
 
-static bool begin_token(struct landing *landing, const struct transfer *transfer, struct posting *posting)
+static bool begin_token(struct recv_stage *stage, const struct transfer *transfer, struct posted_recv *posted)
 {
-    struct delivery *delivery = &landing->delivery;
-    if (!delivery->record) {
-        delivery_open(delivery, posting->record);
-        if (!landing->buffer.layout && transfer->count > 0)
-            note_failure(landing, buffer_open(transfer->buf, transfer->count, transfer->type, &landing->buffer));
-        if (landing->error != MPI_SUCCESS)
-            landing->buffer = (struct buffer){0};
+    struct node_recv *incoming = &stage->incoming;
+    if (!incoming->record) {
+        node_recv_open(incoming, posted->record);
+        if (!stage->buffer.layout && transfer->count > 0)
+            note_failure(stage, buffer_open(transfer->buf, transfer->count, transfer->type, &stage->buffer));
+        if (stage->error != MPI_SUCCESS)
+            stage->buffer = (struct buffer){0};
     }
-    struct cargo cargo = link_cargo(&landing->buffer);
-    if (!delivery_begin(delivery, &cargo))
+    struct cargo cargo = local_peer_cargo(&stage->buffer);
+    if (!node_recv_begin(incoming, &cargo))
         return false;
 
-    note_failure(landing, delivery->status);
-    landing->bytes = delivery->length < cargo.bytes ? delivery->length : cargo.bytes;
-    if (delivery->length > cargo.bytes && landing->error == MPI_SUCCESS)
-        landing->error = MPI_ERR_TRUNCATE;
-    PMPI_Status_set_elements_x(&posting->status, MPI_BYTE,
-                               (MPI_Count)(REPORTS_SENT_LENGTH ? delivery->length : landing->bytes));
-    if (landing->bytes >= PIN_ON_EVIDENCE)
+    note_failure(stage, incoming->status);
+    stage->bytes = incoming->length < cargo.bytes ? incoming->length : cargo.bytes;
+    if (incoming->length > cargo.bytes && stage->error == MPI_SUCCESS)
+        stage->error = MPI_ERR_TRUNCATE;
+    PMPI_Status_set_elements_x(&posted->status, MPI_BYTE,
+                               (MPI_Count)(REPORTS_SENT_LENGTH ? incoming->length : stage->bytes));
+    if (stage->bytes >= PIN_ON_EVIDENCE)
         staged_in_a_row = 0;
     return true;
 }
 
-static size_t bytes_received(const struct posting *posting, size_t capacity)
+static size_t bytes_received(const struct posted_recv *posted, size_t capacity)
 {
     int cancelled = 0;
-    if (posting->rc != MPI_SUCCESS && !error_is(posting->rc, MPI_ERR_TRUNCATE))
+    if (posted->rc != MPI_SUCCESS && !error_is(posted->rc, MPI_ERR_TRUNCATE))
         return 0;
-    PMPI_Test_cancelled(&posting->status, &cancelled);
-    size_t bytes = cancelled ? 0 : bytes_in_status(&posting->status);
+    PMPI_Test_cancelled(&posted->status, &cancelled);
+    size_t bytes = cancelled ? 0 : bytes_in_status(&posted->status);
     return bytes < capacity ? bytes : capacity;
 }
 
-bool landing_begin(struct landing *landing, const struct transfer *transfer, struct posting *posting)
+bool recv_stage_begin(struct recv_stage *stage, const struct transfer *transfer, struct posted_recv *posted)
 {
-    landing->began = report_start();
-    if (posting->record)
-        return begin_token(landing, transfer, posting);
-    if (landing_is_direct(landing) || !(landing->bytes = bytes_received(posting, landing->buffer.bytes)))
+    stage->began = report_start();
+    if (posted->record)
+        return begin_token(stage, transfer, posted);
+    if (recv_stage_is_direct(stage) || !(stage->bytes = bytes_received(posted, stage->buffer.bytes)))
         return true;
 
-    char *data = landing->block.data ? landing->block.data : landing->scratch.data;
-    if (bytes_in_status(&posting->status) > landing->buffer.bytes)
-        landing->error = MPI_ERR_TRUNCATE;
-    if (posting->linked && landing->bytes >= PIN_ON_EVIDENCE && staged_in_a_row < EVIDENCE)
+    char *data = stage->block.data ? stage->block.data : stage->scratch.data;
+    if (bytes_in_status(&posted->status) > stage->buffer.bytes)
+        stage->error = MPI_ERR_TRUNCATE;
+    if (posted->local && stage->bytes >= PIN_ON_EVIDENCE && staged_in_a_row < EVIDENCE)
         staged_in_a_row++;
     trace_push("gpuferry upload");
-    note_failure(landing, buffer_unpack(&landing->buffer, 0, landing->bytes, data));
+    note_failure(stage, buffer_unpack(&stage->buffer, 0, stage->bytes, data));
     trace_pop();
     return true;
 }
 
-void landing_end(struct landing *landing)
+void recv_stage_end(struct recv_stage *stage)
 {
-    enum report_route route = landing->scratch.data ? REPORT_DIRECT : REPORT_STAGED;
-    if (landing->delivery.record) {
-        struct cargo cargo = link_cargo(&landing->buffer);
-        route = landing->delivery.pulled ? REPORT_IPC : REPORT_SHARED;
-        note_failure(landing, delivery_end(&landing->delivery, &cargo));
-    } else if (landing->bytes) {
-        note_failure(landing, buffer_finish(&landing->buffer));
+    enum report_route route = stage->scratch.data ? REPORT_DIRECT : REPORT_STAGED;
+    if (stage->incoming.record) {
+        struct cargo cargo = local_peer_cargo(&stage->buffer);
+        route = stage->incoming.pulled ? REPORT_IPC : REPORT_SHARED;
+        note_failure(stage, node_recv_end(&stage->incoming, &cargo));
+    } else if (stage->bytes) {
+        note_failure(stage, buffer_finish(&stage->buffer));
     }
-    if (landing->bytes)
-        report_transfer(route, landing->bytes, landing->began);
+    if (stage->bytes)
+        report_transfer(route, stage->bytes, stage->began);
 }
 
-void landing_close(struct landing *landing)
+void recv_stage_close(struct recv_stage *stage)
 {
-    scratch_give(&landing->scratch);
-    pool_give(&landing->block);
-    buffer_close(&landing->buffer);
+    scratch_give(&stage->scratch);
+    pool_give(&stage->block);
+    buffer_close(&stage->buffer);
 }

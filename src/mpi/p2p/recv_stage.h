@@ -9,11 +9,11 @@
 #include "mpi/p2p/transfer.h"
 #include "node/node_recv.h"
 
-struct landing {
+struct recv_stage {
     struct buffer buffer;
     struct pool_block block;
     struct scratch scratch;
-    struct delivery delivery;
+    struct node_recv incoming;
     size_t bytes; /* being copied */
     uint64_t began;
     int error; /* the class of a failure that has been explained, or of a truncation, and has yet to be raised */
@@ -21,22 +21,23 @@ struct landing {
 
 /*
  * Prepares a zeroed landing for a device buffer, and gives the arguments to post in `wire`; once they are posted, call
- * landing_posted. `linked` says that a token is likely to come instead. With the direct route nothing is left to do.
+ * recv_stage_posted. `local` says that a token is likely to come instead. With the direct route nothing is left to do.
  */
-enum status landing_open(struct landing *landing, const struct transfer *transfer, bool linked, struct transfer *wire);
-void landing_posted(const struct transfer *transfer, struct transfer *wire);
+enum status recv_stage_open(struct recv_stage *stage, const struct transfer *transfer, bool local,
+                            struct transfer *wire);
+void recv_stage_posted(const struct transfer *transfer, struct transfer *wire);
 
-static inline bool landing_is_direct(const struct landing *landing)
+static inline bool recv_stage_is_direct(const struct recv_stage *stage)
 {
-    return !landing->block.data && !landing->scratch.data;
+    return !stage->block.data && !stage->scratch.data;
 }
 
 /* Queues the copies for a settled receive, and corrects its status. False if it must be called again later. */
-bool landing_begin(struct landing *landing, const struct transfer *transfer, struct posting *posting);
+bool recv_stage_begin(struct recv_stage *stage, const struct transfer *transfer, struct posted_recv *posted);
 
 /* Waits for the copies. */
-void landing_end(struct landing *landing);
+void recv_stage_end(struct recv_stage *stage);
 
-void landing_close(struct landing *landing);
+void recv_stage_close(struct recv_stage *stage);
 
 #endif

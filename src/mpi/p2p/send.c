@@ -44,18 +44,18 @@ static int real_send(enum send_mode mode, const struct transfer *wire, bool bloc
 #undef BY_MODE
 }
 
-static bool find_link(const struct transfer *transfer, struct link *link)
+static bool find_local_peer(const struct transfer *transfer, struct local_peer *peer)
 {
-    return transfer->peer >= 0 && transfer->tag >= 0 && comm_link(transfer->comm, transfer->peer, link);
+    return transfer->peer >= 0 && transfer->tag >= 0 && comm_local_peer(transfer->comm, transfer->peer, peer);
 }
 
 static enum cause cause_for(enum send_mode mode, const struct transfer *transfer)
 {
-    struct link link;
+    struct local_peer peer;
     if (transfer_on_device(transfer))
         return FOR_DEVICE;
     if (type_is_empty(transfer->count, transfer->type))
-        return find_link(transfer, &link) ? FOR_NO_BYTES : FOR_NOTHING;
+        return find_local_peer(transfer, &peer) ? FOR_NO_BYTES : FOR_NOTHING;
     return mode == SEND_FROM_COPY && transfer->peer != MPI_PROC_NULL && transfer->count > 0 &&
                    type_is_set(transfer->type)
                ? FOR_COPY
@@ -73,46 +73,46 @@ static void release(struct send *send)
     pool_give(&send->block);
     buffer_close(&send->buffer);
     if (send->holds_comm)
-        hold_release_comm(send->comm);
+        handle_unref_comm(send->comm);
 }
 
 /* The record and its message go out as one step, so that other threads' records are in the order of their messages. */
 static int send_with_record(struct send *send, enum send_mode mode, const struct transfer *wire,
-                            const struct link *link, struct pipeline *pipeline)
+                            const struct local_peer *peer, struct pipeline *pipeline)
 {
     send->is_token = true;
     lock_take();
-    parcel_publish(&send->parcel, (struct label){link->comm, link->own_rank, wire->tag});
+    node_send_publish(&send->outgoing, (struct envelope){peer->comm, peer->own_rank, wire->tag});
     int rc = real_send(mode, wire, false, &send->inner);
     if (rc != MPI_SUCCESS)
-        parcel_withdraw(&send->parcel, pipeline);
+        node_send_withdraw(&send->outgoing, pipeline);
     lock_drop();
     return rc;
 }
 
 static int send_no_bytes(struct send *send, enum send_mode mode, const struct transfer *transfer)
 {
-    struct link link;
-    if (!find_link(transfer, &link))
+    struct local_peer peer;
+    if (!find_local_peer(transfer, &peer))
         return real_send(mode, transfer, false, &send->inner);
-    for (uint64_t deadline = 0; !parcel_prepare_empty(&send->parcel, link.member); link_poke_mpi()) {
+    for (uint64_t deadline = 0; !node_send_prepare_empty(&send->outgoing, peer.local_rank); progress_mpi()) {
         deadline = deadline ? deadline : clock_now() + RECORD_DEADLINE;
         if (clock_now() > deadline)
             return error_raise(transfer->comm,
                                status_fail(STATUS_NO_MEMORY, "Let the receivers catch up, or set GPUFERRY_IPC=off.",
                                            "%d messages to this node's ranks have yet to be received", RECORDS_MAX));
     }
-    return send_with_record(send, mode, transfer, &link, NULL);
+    return send_with_record(send, mode, transfer, &peer, NULL);
 }
 
-static int send_token(struct send *send, enum send_mode mode, const struct transfer *transfer, const struct link *link,
-                      struct pipeline *pipeline)
+static int send_token(struct send *send, enum send_mode mode, const struct transfer *transfer,
+                      const struct local_peer *peer, struct pipeline *pipeline)
 {
-    if (send->parcel.route == PARCEL_PULL && send->buffer.bytes > EAGER_MAX)
+    if (send->outgoing.route == NODE_SEND_PULL && send->buffer.bytes > EAGER_MAX)
         mode = SEND_SYNCHRONOUS;
     int rc = send_with_record(send, mode, TRANSFER(NULL, 0, MPI_BYTE, transfer->peer, transfer->tag, transfer->comm),
-                              link, pipeline);
-    enum status status = rc == MPI_SUCCESS ? parcel_fill(&send->parcel, pipeline) : STATUS_OK;
+                              peer, pipeline);
+    enum status status = rc == MPI_SUCCESS ? node_send_fill(&send->outgoing, pipeline) : STATUS_OK;
     if (status == STATUS_OK)
         return rc;
     real.Request_free(&send->inner);
@@ -142,7 +142,7 @@ static int send_packed(struct send *send, enum send_mode mode, const struct tran
 {
     const struct buffer *buffer = &send->buffer;
     struct bytes bytes;
-    enum status status = send->scratch.data ? STATUS_OK : pool_take(buffer->gpu, buffer->bytes, &send->block);
+    enum status status = send->scratch.data ? STATUS_OK : pool_take(buffer->cuda, buffer->bytes, &send->block);
     char *data = send->scratch.data ? send->scratch.data : send->block.data;
     trace_push("gpuferry download");
     if (status == STATUS_OK && (status = buffer_pack(buffer, 0, buffer->bytes, data)) == STATUS_OK)
@@ -161,29 +161,31 @@ static int send_packed(struct send *send, enum send_mode mode, const struct tran
     return rc;
 }
 
-static enum status try_link(struct send *send, enum send_mode mode, const struct link *link, struct pipeline *pipeline)
+static enum status try_node(struct send *send, enum send_mode mode, const struct local_peer *peer,
+                            struct pipeline *pipeline)
 {
     bool may_pull = mode != SEND_BUFFERED && mode != SEND_FROM_COPY;
-    struct cargo cargo = link_cargo(&send->buffer);
-    link_note_gpu(cargo.gpu);
-    enum status status = hold_comm(send->comm);
+    struct cargo cargo = local_peer_cargo(&send->buffer);
+    local_peer_note_gpu(cargo.cuda);
+    enum status status = handle_ref_comm(send->comm);
     send->holds_comm = status == STATUS_OK;
-    return status == STATUS_OK ? parcel_prepare(&send->parcel, pipeline, link->member, &cargo, may_pull) : status;
+    return status == STATUS_OK ? node_send_prepare(&send->outgoing, pipeline, peer->local_rank, &cargo, may_pull)
+                               : status;
 }
 
 static int send_from_device(struct send *send, enum send_mode mode, const struct transfer *transfer, bool blocking,
                             enum report_route *taken)
 {
     const struct buffer *buffer = &send->buffer;
-    struct link link;
+    struct local_peer peer;
     enum status status;
-    if (find_link(transfer, &link)) {
+    if (find_local_peer(transfer, &peer)) {
         struct pipeline pipeline;
-        if ((status = try_link(send, mode, &link, &pipeline)) != STATUS_OK)
+        if ((status = try_node(send, mode, &peer, &pipeline)) != STATUS_OK)
             return error_raise(transfer->comm, status);
-        if (send->parcel.route != PARCEL_NONE) {
-            *taken = send->parcel.route == PARCEL_PULL ? REPORT_IPC : REPORT_SHARED;
-            return send_token(send, mode, transfer, &link, &pipeline);
+        if (send->outgoing.route != NODE_SEND_NONE) {
+            *taken = send->outgoing.route == NODE_SEND_PULL ? REPORT_IPC : REPORT_SHARED;
+            return send_token(send, mode, transfer, &peer, &pipeline);
         }
     }
 
@@ -191,11 +193,11 @@ static int send_from_device(struct send *send, enum send_mode mode, const struct
     enum route route = mode == SEND_BUFFERED ? ROUTE_STAGE : route_choose(OPERATION_POINT_TO_POINT, buffer);
     if (route == ROUTE_DIRECT && mode != SEND_FROM_COPY) {
         *taken = REPORT_DIRECT;
-        status = gpu_await_application(buffer->gpu);
+        status = cuda_await_application(buffer->cuda);
         return status == STATUS_OK ? real_send(mode, transfer, blocking, &send->inner)
                                    : error_raise(transfer->comm, status);
     }
-    if (route != ROUTE_STAGE && scratch_take(buffer->gpu, buffer->bytes, &send->scratch) == STATUS_OK)
+    if (route != ROUTE_STAGE && scratch_take(buffer->cuda, buffer->bytes, &send->scratch) == STATUS_OK)
         *taken = REPORT_DIRECT;
     return send_packed(send, mode, transfer, blocking);
 }
@@ -234,11 +236,11 @@ int send_begin(struct send *send, enum send_mode mode, const struct transfer *tr
     return begin(send, cause_for(mode, transfer), mode, transfer, false);
 }
 
-static bool poll_parcel(struct send *send, bool hurry)
+static bool poll_node_send(struct send *send, bool hurry)
 {
     enum status status;
-    if (!parcel_poll(&send->parcel, hurry, &status)) {
-        link_poke_mpi();
+    if (!node_send_poll(&send->outgoing, hurry, &status)) {
+        progress_mpi();
         return false;
     }
     if (status != STATUS_OK)
@@ -256,7 +258,7 @@ bool send_poll(void *owner, int *rc, MPI_Status *status)
         send->inner = MPI_REQUEST_NULL;
         send->rc = send->rc == MPI_SUCCESS ? result : send->rc;
     }
-    if (!poll_parcel(send, false))
+    if (!poll_node_send(send, false))
         return false;
     *rc = send->rc;
     *status = send->status;
@@ -274,8 +276,8 @@ int send_cancel(void *owner)
 /* The application may now learn by any means that the data has arrived, and free the buffer with the grant in use. */
 bool send_detach(void *owner)
 {
-    while (!poll_parcel(owner, true))
-        wait_idle();
+    while (!poll_node_send(owner, true))
+        progress_turn();
     return false;
 }
 
@@ -289,7 +291,7 @@ int send_blocking(enum send_mode mode, const struct transfer *transfer)
     MPI_Status ignored;
     int rc = begin(&send, cause, mode, transfer, true);
     while (rc == MPI_SUCCESS && !send_poll(&send, &rc, &ignored))
-        wait_idle();
+        progress_turn();
     return rc;
 }
 
@@ -297,7 +299,7 @@ int send_blocking(enum send_mode mode, const struct transfer *transfer)
 static bool is_finished_with(struct send *send)
 {
     int done = 0;
-    if (send->parcel.route == PARCEL_PULL)
+    if (send->outgoing.route == NODE_SEND_PULL)
         return false;
     if (!send->is_token && !send->block.data && !send->scratch.data)
         return true;

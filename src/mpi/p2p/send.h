@@ -25,7 +25,7 @@ struct send {
     struct buffer buffer;
     struct pool_block block;
     struct scratch scratch;
-    struct parcel parcel;
+    struct node_send outgoing;
 };
 
 int send_blocking(enum send_mode mode, const struct transfer *transfer);

@@ -23,48 +23,48 @@ static size_t least(size_t a, size_t b)
     return a < b ? a : b;
 }
 
-static enum status download(const struct window_copy *copy, size_t first, size_t bytes, char *host)
+static enum status download(const struct rma_separate *copy, size_t first, size_t bytes, char *host)
 {
     enum status status = buffer_pack(&copy->device, first, bytes, host);
     return status == STATUS_OK ? buffer_finish(&copy->device) : status;
 }
 
-enum status window_copy_open(const struct buffer *device, struct window_copy *copy)
+enum status rma_separate_open(const struct buffer *device, struct rma_separate *copy)
 {
     /* Aligned even if the application's memory is not: MPICH 4.0 over UCX rounds a window's base down to 16 bytes. */
     void *memory = NULL;
-    *copy = (struct window_copy){.device = *device, .shadow = malloc(device->bytes)};
+    *copy = (struct rma_separate){.device = *device, .shadow = malloc(device->bytes)};
     enum status status = copy->shadow && posix_memalign(&memory, LINE, device->bytes) == 0
                              ? download(copy, 0, device->bytes, copy->shadow)
                              : status_no_memory("the host copy of a window");
     if (status != STATUS_OK) {
         free(memory);
         free(copy->shadow);
-        *copy = (struct window_copy){0};
+        *copy = (struct rma_separate){0};
         return status;
     }
     copy->exposed = memcpy(memory, copy->shadow, device->bytes);
     return STATUS_OK;
 }
 
-void window_copy_close(struct window_copy *copy)
+void rma_separate_close(struct rma_separate *copy)
 {
     if (!copy->exposed)
         return;
     free(copy->exposed);
     free(copy->shadow);
     buffer_close(&copy->device);
-    *copy = (struct window_copy){0};
+    *copy = (struct rma_separate){0};
 }
 
-bool window_copy_backed(const struct window_copy *copy)
+bool rma_separate_backed(const struct rma_separate *copy)
 {
     struct memory now;
     pointer_describe(copy->device.contiguous, &now);
     return now.kind == MEMORY_UNKNOWN || (memory_on_device(&now) && now.id == copy->device.memory.id);
 }
 
-bool window_copy_ahead(const struct window_copy *copy)
+bool rma_separate_ahead(const struct rma_separate *copy)
 {
     return memcmp(copy->exposed, copy->shadow, copy->device.bytes) != 0;
 }
@@ -95,7 +95,7 @@ static size_t store_around_updates(volatile char *exposed, const char *local, co
 }
 
 /* `local` holds the device's bytes from `first` on. Afterwards the shadow equals it. */
-static void publish(struct window_copy *copy, size_t first, size_t bytes, const char *local, size_t *conflict)
+static void publish(struct rma_separate *copy, size_t first, size_t bytes, const char *local, size_t *conflict)
 {
     for (size_t at = first; at < first + bytes; at += LINE) {
         const char *line = local + (at - first);
@@ -114,17 +114,18 @@ static void publish(struct window_copy *copy, size_t first, size_t bytes, const 
 }
 
 /* `old` equals the shadow, and `fresh` is room for a still picture of the public copy. */
-static enum status refresh(struct window_copy *copy, size_t first, size_t bytes, char *old, char *fresh)
+static enum status refresh(struct rma_separate *copy, size_t first, size_t bytes, char *old, char *fresh)
 {
     const struct buffer *device = &copy->device;
     memcpy(fresh, copy->exposed + first, bytes);
-    enum status status = changes_upload(device->gpu, &device->memory, device->contiguous + first, fresh, old, bytes);
+    enum status status = changes_upload(device->cuda, &device->memory, device->contiguous + first, fresh, old, bytes);
     if (status == STATUS_OK)
         memcpy(copy->shadow + first, fresh, bytes);
     return status;
 }
 
-static enum status merge_chunk(struct window_copy *copy, enum merge merge, size_t first, size_t bytes, size_t *conflict)
+static enum status merge_chunk(struct rma_separate *copy, enum merge merge, size_t first, size_t bytes,
+                               size_t *conflict)
 {
     bool updated = memcmp(copy->exposed + first, copy->shadow + first, bytes) != 0;
     if (!updated && merge == MERGE_REFRESH)
@@ -133,7 +134,7 @@ static enum status merge_chunk(struct window_copy *copy, enum merge merge, size_
     uint64_t start = report_start();
     size_t room = (bytes + LINE - 1) / LINE * LINE;
     struct pool_block block;
-    enum status status = pool_take(copy->device.gpu, updated ? 2 * room : room, &block);
+    enum status status = pool_take(copy->device.cuda, updated ? 2 * room : room, &block);
     if (status != STATUS_OK)
         return status;
     status = download(copy, first, bytes, block.data);
@@ -146,9 +147,9 @@ static enum status merge_chunk(struct window_copy *copy, enum merge merge, size_
     return status;
 }
 
-enum status window_copy_merge(struct window_copy *copy, enum merge merge, size_t first, size_t end)
+enum status rma_separate_merge(struct rma_separate *copy, enum merge merge, size_t first, size_t end)
 {
-    if (!window_copy_backed(copy))
+    if (!rma_separate_backed(copy))
         return status_fail(STATUS_BAD_BUFFER, "Free a window before its memory.",
                            "the window's device memory at %p has been freed", (void *)copy->device.contiguous);
     size_t conflict = NO_CONFLICT;

@@ -10,7 +10,7 @@
 
 #include "mpi/datatype/buffer.h"
 
-struct window_copy {
+struct rma_separate {
     struct buffer device; /* all zeros for a window on host memory */
     char *exposed;        /* the public copy */
     char *shadow;         /* what each byte was when the two last agreed */
@@ -22,19 +22,19 @@ enum merge {
 };
 
 /* Takes over `device`, which is contiguous, unless it fails. */
-enum status window_copy_open(const struct buffer *device, struct window_copy *copy);
-void window_copy_close(struct window_copy *copy);
+enum status rma_separate_open(const struct buffer *device, struct rma_separate *copy);
+void rma_separate_close(struct rma_separate *copy);
 
 /* False once the application has freed the memory. */
-bool window_copy_backed(const struct window_copy *copy);
+bool rma_separate_backed(const struct rma_separate *copy);
 
 /* Whether there are remote updates that the device has not seen. */
-bool window_copy_ahead(const struct window_copy *copy);
+bool rma_separate_ahead(const struct rma_separate *copy);
 
 /*
  * Merges bytes [first, end). A byte that changed on both sides takes the remote value; the merge goes on, and ends
  * with STATUS_UNSUPPORTED.
  */
-enum status window_copy_merge(struct window_copy *copy, enum merge merge, size_t first, size_t end);
+enum status rma_separate_merge(struct rma_separate *copy, enum merge merge, size_t first, size_t end);
 
 #endif

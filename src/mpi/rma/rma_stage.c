@@ -7,29 +7,29 @@
 
 #include <stdlib.h>
 
-static void destroy(struct window_parcel *parcel)
+static void destroy(struct rma_stage *staged)
 {
-    stage_close(&parcel->stage);
-    free(parcel);
+    stage_close(&staged->stage);
+    free(staged);
 }
 
-static void unlist(struct window *window, struct window_parcel *parcel)
+static void unlist(struct window *window, struct rma_stage *staged)
 {
-    if (parcel->listed)
-        HASH_DEL(window->sources, parcel);
-    parcel->listed = false;
+    if (staged->listed)
+        HASH_DEL(window->sources, staged);
+    staged->listed = false;
 }
 
-static struct window_parcel *share(struct window *window, const struct side *side, struct window_parcel *fresh)
+static struct rma_stage *share(struct window *window, const struct side *side, struct rma_stage *fresh)
 {
-    struct parcel_key *key = &fresh->key;
+    struct rma_stage_key *key = &fresh->key;
     key->buffer = side->buffer;
     key->count = side->count;
     key->bytes = fresh->stage.blocks.bytes;
     key->type = side->type;
     key->plain = fresh->stage.blocks.items->element.plain;
 
-    struct window_parcel *known = NULL;
+    struct rma_stage *known = NULL;
     pthread_mutex_lock(&window->mutex);
     HASH_FIND(hh, window->sources, key, sizeof *key, known);
     bool same = known && memcmp(known->stage.packed.data, fresh->stage.packed.data, key->bytes) == 0;
@@ -48,11 +48,11 @@ static struct window_parcel *share(struct window *window, const struct side *sid
     return known;
 }
 
-enum status window_parcel_open(struct window *window, unsigned flow, bool typed, struct side *side,
-                               struct window_parcel **parcel)
+enum status rma_stage_open(struct window *window, unsigned flow, bool typed, struct side *side,
+                           struct rma_stage **staged)
 {
     struct role role = {.blocks = 1, .flow = flow, .exact = typed};
-    struct window_parcel *fresh = calloc(1, sizeof *fresh);
+    struct rma_stage *fresh = calloc(1, sizeof *fresh);
     if (!fresh)
         return status_no_memory("a one-sided operation");
     fresh->staged = *side;
@@ -73,20 +73,20 @@ enum status window_parcel_open(struct window *window, unsigned flow, bool typed,
     }
 
     /* A mirror is not shared: its datatype's handle may since have come to mean another layout. */
-    *parcel = flow == FLOW_IN && !stage->mirror.memory.data ? share(window, side, fresh) : fresh;
-    *side = (*parcel)->staged;
+    *staged = flow == FLOW_IN && !stage->mirror.memory.data ? share(window, side, fresh) : fresh;
+    *side = (*staged)->staged;
     return STATUS_OK;
 }
 
-void window_parcel_release(struct window *window, struct window_parcel *parcel)
+void rma_stage_release(struct window *window, struct rma_stage *staged)
 {
-    if (!parcel)
+    if (!staged)
         return;
     pthread_mutex_lock(&window->mutex);
-    bool last = --parcel->users == 0;
+    bool last = --staged->users == 0;
     if (last)
-        unlist(window, parcel);
+        unlist(window, staged);
     pthread_mutex_unlock(&window->mutex);
     if (last)
-        destroy(parcel);
+        destroy(staged);
 }

@@ -5,12 +5,12 @@
 #include "mpi/rma/window_table.h"
 #include "mpi/stage/stage.h"
 
-struct window_parcel {
+struct rma_stage {
     struct stage stage;
     struct side staged;
     int users;
     bool listed; /* among the window's sources */
-    struct parcel_key {
+    struct rma_stage_key {
         void *buffer;
         MPI_Count count;
         size_t bytes;
@@ -22,12 +22,12 @@ struct window_parcel {
 
 /*
  * Stages a buffer that flows in or out, and rewrites `side` to describe the copy. If the MPI is to have the buffer as
- * it is, `*parcel` is NULL. Operations that send the same data from the same buffer share one parcel.
+ * it is, `*parcel` is NULL. Operations that send the same data from the same buffer share one stage.
  */
-enum status window_parcel_open(struct window *window, unsigned flow, bool typed, struct side *side,
-                               struct window_parcel **parcel);
+enum status rma_stage_open(struct window *window, unsigned flow, bool typed, struct side *side,
+                           struct rma_stage **staged);
 
 /* Ignores NULL. Call it without the window's mutex. */
-void window_parcel_release(struct window *window, struct window_parcel *parcel);
+void rma_stage_release(struct window *window, struct rma_stage *staged);
 
 #endif

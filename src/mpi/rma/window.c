@@ -69,7 +69,7 @@ static enum status copy_memory(void *base, MPI_Aint size, struct window **copied
         return status;
     if (route_choose(OPERATION_OTHER, &device) == ROUTE_STAGE) {
         struct window *window = window_new();
-        status = window ? window_copy_open(&device, &window->copy) : status_no_memory("a window's record");
+        status = window ? rma_separate_open(&device, &window->copy) : status_no_memory("a window's record");
         if (status == STATUS_OK) {
             *copied = window;
             return STATUS_OK;
@@ -77,7 +77,7 @@ static enum status copy_memory(void *base, MPI_Aint size, struct window **copied
         if (window)
             window_release(window);
     } else {
-        status = gpu_await_application(device.gpu);
+        status = cuda_await_application(device.cuda);
     }
     buffer_close(&device);
     return status;
@@ -129,7 +129,7 @@ int window_attach(MPI_Win win, void *base, MPI_Aint size)
                              "peers address a dynamic window by pointer, and this MPI cannot reach device memory at %p",
                              base);
     if (status == STATUS_OK)
-        status = gpu_await_application(device.gpu);
+        status = cuda_await_application(device.cuda);
     buffer_close(&device);
     if (status == STATUS_OK)
         return real.Win_attach(win, base, size);
@@ -141,8 +141,8 @@ int window_attach(MPI_Win win, void *base, MPI_Aint size)
 static int merge_finally(struct window *window)
 {
     static atomic_flag warned = ATOMIC_FLAG_INIT;
-    struct window_copy *copy = &window->copy;
-    if (!window_copy_ahead(copy))
+    struct rma_separate *copy = &window->copy;
+    if (!rma_separate_ahead(copy))
         return MPI_SUCCESS;
     if (!window->model_asked && !atomic_flag_test_and_set(&warned))
         message_log(LOG_WARN,
@@ -150,9 +150,9 @@ static int merge_finally(struct window *window)
                     "MPI_Win_free. Such a window is MPI_WIN_SEPARATE: a program that reads it earlier must first call "
                     "MPI_Win_sync, MPI_Win_lock or MPI_Win_fence, or it sees old data.",
                     (void *)copy->device.contiguous);
-    if (!window_copy_backed(copy))
+    if (!rma_separate_backed(copy))
         return MPI_SUCCESS;
-    return window_merge_class(window_copy_merge(copy, MERGE_REFRESH, 0, copy->device.bytes));
+    return window_merge_class(rma_separate_merge(copy, MERGE_REFRESH, 0, copy->device.bytes));
 }
 
 /*

@@ -1,4 +1,4 @@
-/* The life of a window. One that is created on device memory gets a public copy on the host: see window_copy.h. */
+/* The life of a window. One that is created on device memory gets a public copy on the host: see rma_separate.h. */
 #ifndef GPUFERRY_MPI_RMA_WINDOW_H
 #define GPUFERRY_MPI_RMA_WINDOW_H
 

@@ -17,7 +17,7 @@ struct window_operation {
     int rank;
     unsigned long long number;
     size_t cost;
-    struct window_parcel *parcels[WINDOW_SIDES];
+    struct rma_stage *stages[WINDOW_SIDES];
     size_t first, end; /* of the window's public copy, if the result goes there */
     struct request *request;
     atomic_int owners; /* the list of pending operations, and the request */
@@ -42,7 +42,7 @@ static void disown(void *owner)
 static void discard(struct window_operation *operation)
 {
     for (int i = 0; i < WINDOW_SIDES; i++)
-        window_parcel_release(operation->window, operation->parcels[i]);
+        rma_stage_release(operation->window, operation->stages[i]);
     disown(operation);
 }
 
@@ -50,12 +50,12 @@ static void discard(struct window_operation *operation)
 static enum status retire(struct window_operation *operation, bool deliver)
 {
     struct window *window = operation->window;
-    struct window_parcel *result = operation->parcels[WINDOW_RESULT];
+    struct rma_stage *result = operation->stages[WINDOW_RESULT];
     enum status status = STATUS_OK;
     if (deliver && result)
         status = stage_upload(&result->stage, 1);
     else if (deliver && operation->first < operation->end)
-        status = window_copy_merge(&window->copy, MERGE_REFRESH, operation->first, operation->end);
+        status = rma_separate_merge(&window->copy, MERGE_REFRESH, operation->first, operation->end);
     DL_DELETE(window->pending, operation);
     operation->pending = false;
     window->pending_bytes -= operation->cost;
@@ -129,15 +129,15 @@ int window_pending_open(MPI_Win win, int rank, bool with_request, struct window_
 int window_pending_stage(struct window_operation *operation, int which, bool typed, struct side *side)
 {
     struct window *window = operation->window;
-    struct window_parcel **parcel = &operation->parcels[which];
-    enum status status = window_parcel_open(window, which == WINDOW_RESULT ? FLOW_OUT : FLOW_IN, typed, side, parcel);
-    if (*parcel)
-        operation->cost += (*parcel)->stage.blocks.bytes;
+    struct rma_stage **staged = &operation->stages[which];
+    enum status status = rma_stage_open(window, which == WINDOW_RESULT ? FLOW_OUT : FLOW_IN, typed, side, staged);
+    if (*staged)
+        operation->cost += (*staged)->stage.blocks.bytes;
     return fail(window->handle, status);
 }
 
 /* Whether all of the side's data lies in the window's own device memory, and if so between which offsets. */
-static bool find_in_copy(const struct window_copy *copy, const struct side *side, size_t *first, size_t *end)
+static bool find_in_copy(const struct rma_separate *copy, const struct side *side, size_t *first, size_t *end)
 {
     MPI_Count lower = 0, extent = 0, start = 0, length = 0, reach = 0;
     if (!copy->exposed)
@@ -164,17 +164,17 @@ static bool find_in_copy(const struct window_copy *copy, const struct side *side
 int window_pending_result(struct window_operation *operation, bool typed, size_t limit, struct side *side)
 {
     struct window *window = operation->window;
-    struct window_copy *copy = &window->copy;
+    struct rma_separate *copy = &window->copy;
     if (find_in_copy(copy, side, &operation->first, &operation->end)) {
         side->buffer = address_step(copy->exposed, (intptr_t)side->buffer - (intptr_t)copy->device.contiguous, 1);
         pthread_mutex_lock(&window->mutex);
-        enum status status = window_copy_merge(copy, MERGE_BOTH, operation->first, operation->end);
+        enum status status = rma_separate_merge(copy, MERGE_BOTH, operation->first, operation->end);
         pthread_mutex_unlock(&window->mutex);
         return window_raise(window->handle, window_merge_class(status));
     }
     int rc = window_pending_stage(operation, WINDOW_RESULT, typed, side);
-    if (operation->parcels[WINDOW_RESULT])
-        stage_limit(&operation->parcels[WINDOW_RESULT]->stage, limit);
+    if (operation->stages[WINDOW_RESULT])
+        stage_limit(&operation->stages[WINDOW_RESULT]->stage, limit);
     return rc;
 }
 

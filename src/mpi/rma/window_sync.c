@@ -39,7 +39,7 @@ static void merge(struct sync *sync, enum merge kind)
         return;
     struct window *window = sync->window;
     pthread_mutex_lock(&window->mutex);
-    enum status status = window_copy_merge(&window->copy, kind, 0, window->copy.device.bytes);
+    enum status status = rma_separate_merge(&window->copy, kind, 0, window->copy.device.bytes);
     pthread_mutex_unlock(&window->mutex);
     sync->error_class = window_merge_class(status);
 }

@@ -78,7 +78,7 @@ void window_release(struct window *window)
 {
     if (atomic_fetch_sub(&window->references, 1) > 1)
         return;
-    window_copy_close(&window->copy);
+    rma_separate_close(&window->copy);
     pthread_mutex_destroy(&window->mutex);
     free(window);
 }

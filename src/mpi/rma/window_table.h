@@ -17,11 +17,11 @@ struct window {
     /* Guards the rest. It is held while data moves to the device, but never across a call of the MPI. */
     pthread_mutex_t mutex;
     struct window_operation *pending; /* staged and not yet complete, oldest first */
-    struct window_parcel *sources;    /* their origin buffers, by address */
+    struct rma_stage *sources;        /* their origin buffers, by address */
     atomic_size_t pending_bytes;
     atomic_ullong issued;
 
-    struct window_copy copy;
+    struct rma_separate copy;
     int rank;                /* this process's; known only if there is a copy */
     atomic_bool model_asked; /* the application has read MPI_WIN_MODEL */
     struct window *next;

@@ -10,8 +10,8 @@
 static bool cuda_aware;
 
 /* The contexts in which the MPI may have made streams: the one current when it started, and the first it was given. */
-static struct gpu *initial_gpu;
-static struct gpu *_Atomic first_gpu;
+static struct cuda_context *initial_context;
+static struct cuda_context *_Atomic first_context;
 
 static void log_decision(const char *reason)
 {
@@ -32,7 +32,7 @@ void route_start(void)
         evidence = evidence_gather(&library);
     cuda_aware = evidence.cuda_aware;
     if (cuda_aware && settings_get()->route == ROUTE_SETTING_AUTO)
-        gpu_of_thread(&initial_gpu);
+        cuda_of_thread(&initial_context);
     log_decision(evidence.reason);
 }
 
@@ -42,11 +42,11 @@ bool route_prefers_direct(void)
     return setting == ROUTE_SETTING_DIRECT || (setting == ROUTE_SETTING_AUTO && cuda_aware);
 }
 
-static bool is_familiar(struct gpu *gpu)
+static bool is_familiar(struct cuda_context *cuda)
 {
-    struct gpu *first = first_gpu;
-    if ((!first || first == gpu) && gpu_is_current(gpu) &&
-        (!initial_gpu || initial_gpu == gpu || gpu_alive(initial_gpu)))
+    struct cuda_context *first = first_context;
+    if ((!first || first == cuda) && cuda_is_current(cuda) &&
+        (!initial_context || initial_context == cuda || cuda_alive(initial_context)))
         return true;
 
     static atomic_flag told = ATOMIC_FLAG_INIT;
@@ -65,13 +65,13 @@ enum route route_choose(enum operation operation, const struct buffer *buffer)
         .memory = buffer->memory.kind,
         .one_place = buffer->place == BUFFER_DEVICE,
         .contiguous = buffer->contiguous != NULL,
-        .familiar_context = setting == ROUTE_SETTING_AUTO && cuda_aware && is_familiar(buffer->gpu),
-        .mps = buffer->gpu && gpu_identity(buffer->gpu)->mps,
+        .familiar_context = setting == ROUTE_SETTING_AUTO && cuda_aware && is_familiar(buffer->cuda),
+        .mps = buffer->cuda && cuda_identity(buffer->cuda)->mps,
         .bytes = buffer->bytes,
     };
     enum route route = route_rule(&transfer);
-    struct gpu *none = NULL;
-    if (route != ROUTE_STAGE && !first_gpu)
-        atomic_compare_exchange_strong(&first_gpu, &none, buffer->gpu);
+    struct cuda_context *none = NULL;
+    if (route != ROUTE_STAGE && !first_context)
+        atomic_compare_exchange_strong(&first_context, &none, buffer->cuda);
     return route;
 }

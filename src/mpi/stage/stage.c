@@ -157,11 +157,11 @@ enum status stage_keep_types(struct stage *stage, int count, struct side *side)
     return STATUS_OK;
 }
 
-static struct gpu *any_gpu(const struct stage *stage)
+static struct cuda_context *any_context(const struct stage *stage)
 {
     for (int i = 0; i < stage->piece_count; i++)
-        if (stage->pieces[i].buffer.gpu)
-            return stage->pieces[i].buffer.gpu;
+        if (stage->pieces[i].buffer.cuda)
+            return stage->pieces[i].buffer.cuda;
     return NULL;
 }
 
@@ -170,7 +170,7 @@ enum status stage_redirect(struct stage *stage, const struct role *role, struct 
     if (stage->blocks.count == 0)
         return STATUS_OK;
     const struct element *element = &stage->blocks.items->element;
-    enum status status = pool_take(any_gpu(stage), stage->blocks.bytes, &stage->packed);
+    enum status status = pool_take(any_context(stage), stage->blocks.bytes, &stage->packed);
     if (status != STATUS_OK)
         return status;
     if (role->exact && (!element->plain || stage->blocks.count > 1))

@@ -41,7 +41,7 @@ static enum status move_mirrors(const struct stage *stages, int count, unsigned 
 
 static bool same_queue(const struct buffer *a, const struct buffer *b)
 {
-    return a->place == BUFFER_DEVICE && b->place == BUFFER_DEVICE && a->gpu == b->gpu;
+    return a->place == BUFFER_DEVICE && b->place == BUFFER_DEVICE && a->cuda == b->cuda;
 }
 
 /* The piece that flows this way, if just one does. */
@@ -68,8 +68,8 @@ static enum status move_pieces(const struct stage *stages, int count, unsigned f
     if (only && only->buffer.contiguous && only->buffer.place == BUFFER_DEVICE) {
         char *packed = owner->packed.data + only->offset, *data = only->buffer.contiguous;
         size_t length = length_of(owner, only, flow);
-        return flow == FLOW_IN ? copy_alone(only->buffer.gpu, COPY_DOWNLOAD, packed, data, length)
-                               : copy_alone(only->buffer.gpu, COPY_UPLOAD, data, packed, length);
+        return flow == FLOW_IN ? copy_alone(only->buffer.cuda, COPY_DOWNLOAD, packed, data, length)
+                               : copy_alone(only->buffer.cuda, COPY_UPLOAD, data, packed, length);
     }
 
     const struct buffer *queued = NULL;
@@ -123,15 +123,15 @@ enum status stage_upload(const struct stage *stages, int count)
 
 enum status stage_await(const struct stage *stages, int count)
 {
-    struct gpu *awaited = NULL;
+    struct cuda_context *awaited = NULL;
     for (const struct stage *stage = stages; stage < stages + count; stage++) {
         uint64_t start = report_start();
         for (int i = 0; i < stage->piece_count; i++) {
-            struct gpu *gpu = stage->pieces[i].buffer.gpu;
-            enum status status = gpu == awaited ? STATUS_OK : gpu_await_application(gpu);
+            struct cuda_context *cuda = stage->pieces[i].buffer.cuda;
+            enum status status = cuda == awaited ? STATUS_OK : cuda_await_application(cuda);
             if (status != STATUS_OK)
                 return status;
-            awaited = gpu;
+            awaited = cuda;
         }
         if (stage->piece_count > 0)
             report_transfer(REPORT_DIRECT, stage->blocks.bytes, start);
