@@ -17,4 +17,5 @@ front_sources += \
 	src/base/trace.c src/base/trace.h
 
 engine_sources += \
-	src/base/array.h
+	src/base/array.h \
+	src/base/tuning.h

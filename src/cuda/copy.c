@@ -3,15 +3,8 @@
 #include <stdint.h>
 
 #include "base/settings.h"
+#include "base/tuning.h"
 #include "cuda/driver.h"
-
-/*
- * The driver feeds a small upload (to 24 KiB if pinned, to 64 KiB if not) through the compute engine. On a time-sliced
- * GPU that waits about 140 microseconds for this process's turn. Under MPS it wins only for the smallest sizes.
- */
-#define INLINE_UPLOAD_MAX ((size_t)64 << 10)
-#define INLINE_UPLOAD_FAST_MAX ((size_t)6 << 10)
-#define INLINE_PINNED_UPLOAD_MAX ((size_t)24 << 10)
 
 /* CU_DEVICE_ATTRIBUTE_MAX_PITCH of every GPU since Fermi. */
 #define PITCH_MAX ((size_t)INT32_MAX)

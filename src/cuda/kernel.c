@@ -7,11 +7,9 @@
 
 #include "base/clock.h"
 #include "base/message.h"
+#include "base/tuning.h"
 #include "cuda/capture.h"
 #include "cuda/driver.h"
-
-#define BLOCK_THREADS 256
-#define BLOCKS_MAX 8192
 
 /* The outcome of loading a kernel for a context. Like the context it is never freed, and a reset makes it unreachable.
  */
@@ -99,10 +97,11 @@ enum status kernel_launch(struct cuda_context *cuda, const struct kernel *kernel
     enum status status = cuda_enter(cuda, &scope);
     if (status != STATUS_OK)
         return status;
-    size_t blocks = (items + BLOCK_THREADS - 1) / BLOCK_THREADS;
+    size_t blocks = (items + KERNEL_BLOCK_THREADS - 1) / KERNEL_BLOCK_THREADS;
     void *arguments[] = {(void *)argument};
-    status = DRIVER(cuLaunchKernel, find(cuda, kernel)->function, blocks < BLOCKS_MAX ? (unsigned)blocks : BLOCKS_MAX,
-                    1, 1, BLOCK_THREADS, 1, 1, 0, cuda_stream(cuda, &scope, WORK_KERNEL), arguments, NULL);
+    status = DRIVER(cuLaunchKernel, find(cuda, kernel)->function,
+                    blocks < KERNEL_BLOCKS_MAX ? (unsigned)blocks : KERNEL_BLOCKS_MAX, 1, 1, KERNEL_BLOCK_THREADS, 1, 1,
+                    0, cuda_stream(cuda, &scope, WORK_KERNEL), arguments, NULL);
     cuda_leave(&scope);
     return status;
 }

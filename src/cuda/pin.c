@@ -6,10 +6,8 @@
 #include "base/clock.h"
 #include "base/message.h"
 #include "base/settings.h"
+#include "base/tuning.h"
 #include "cuda/driver.h"
-
-#define FIRST_PAUSE SECOND
-#define LONGEST_PAUSE (256 * SECOND)
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static size_t pinned_bytes;
@@ -58,8 +56,8 @@ static void note_refusal(size_t bytes, CUresult result)
 {
     pthread_mutex_lock(&lock);
     bool first = refusal.pause == 0;
-    if (refusal.pause < LONGEST_PAUSE)
-        refusal.pause = first ? FIRST_PAUSE : 2 * refusal.pause;
+    if (refusal.pause < PIN_PAUSE_MAX)
+        refusal.pause = first ? PIN_PAUSE_MIN : 2 * refusal.pause;
     refusal.until = clock_coarse() + refusal.pause;
     refusal.ceiling = pinned_bytes + bytes / 2;
     pthread_mutex_unlock(&lock);

@@ -16,14 +16,12 @@
 
 #include "base/clock.h"
 #include "base/table.h"
+#include "base/tuning.h"
 #include "cuda/pin.h"
 
 #define SMALLEST_BLOCK ((size_t)64)
 #define SLAB_BYTES ((size_t)256 << 10)
 #define HUGE_PAGE ((size_t)2 << 20)
-#define IDLE_ALLOWANCE ((size_t)16 << 20)
-#define IDLE_PAGEABLE_MAX ((size_t)512 << 20)
-#define IDLE_TIME_MAX (60 * SECOND)
 
 enum {
     SLAB_CLASSES = 10, /* powers of two, up to half of POOL_GUARDED_MIN */
@@ -159,7 +157,7 @@ static void evict(struct idle_list *list, struct pool_chunk *chunk)
 
 static void shrink(struct idle_list *list, size_t limit, uint64_t now)
 {
-    while (list->oldest && (list->bytes > limit || now - list->oldest->idle_since > IDLE_TIME_MAX))
+    while (list->oldest && (list->bytes > limit || now - list->oldest->idle_since > POOL_IDLE_TIME_MAX))
         evict(list, list->oldest);
 }
 
@@ -235,12 +233,12 @@ static void retire(struct pool_chunk *chunk)
     busy_bytes -= chunk->bytes;
     enter_idle(chunk);
     uint64_t now = chunk->idle_since;
-    if (!chunk->pin.cuda && chunk->bytes > IDLE_PAGEABLE_MAX)
+    if (!chunk->pin.cuda && chunk->bytes > POOL_IDLE_PAGEABLE_MAX)
         evict(&idle_pageable, chunk);
 
-    size_t limit = 2 * busy_peak + IDLE_ALLOWANCE;
+    size_t limit = 2 * busy_peak + POOL_IDLE_ALLOWANCE;
     shrink(&idle_pinned, limit, now);
-    shrink(&idle_pageable, limit < IDLE_PAGEABLE_MAX ? limit : IDLE_PAGEABLE_MAX, now);
+    shrink(&idle_pageable, limit < POOL_IDLE_PAGEABLE_MAX ? limit : POOL_IDLE_PAGEABLE_MAX, now);
 }
 
 void pool_give(struct pool_block *block)

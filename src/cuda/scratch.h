@@ -5,10 +5,8 @@
 #include <stddef.h>
 
 #include "base/status.h"
+#include "base/tuning.h"
 #include "cuda/cuda_context.h"
-
-/* The most that a process holds, in use or idle. */
-#define SCRATCH_MAX ((size_t)32 << 20)
 
 struct scratch {
     char *data; /* a device address aligned to 256 bytes; NULL when empty */

@@ -4,11 +4,9 @@
 
 #include "base/clock.h"
 #include "base/message.h"
+#include "base/tuning.h"
 #include "cuda/ipc.h"
 #include "node/segment.h"
-
-#define SWEEP_INTERVAL (2 * MILLISECOND)
-#define IDLE_LIMIT (10 * SECOND)
 
 /* What only the sender knows of each grant. */
 static struct export
@@ -53,7 +51,7 @@ static void sweep(uint64_t now)
         if (export->live && export->users == 0) {
             struct memory memory;
             pointer_describe((const void *)export->base, &memory);
-            if (memory.kind != MEMORY_DEVICE || memory.id != export->id || now > export->used_at + IDLE_LIMIT)
+            if (memory.kind != MEMORY_DEVICE || memory.id != export->id || now > export->used_at + GRANT_IDLE_MAX)
                 revoke_grant(index);
         }
         if (export->live)
@@ -139,7 +137,7 @@ void grant_sweep(bool thorough)
     if (!atomic_load_explicit(&extent, memory_order_relaxed))
         return;
     uint64_t now = clock_coarse();
-    if (!thorough && now < atomic_load_explicit(&swept_at, memory_order_relaxed) + SWEEP_INTERVAL)
+    if (!thorough && now < atomic_load_explicit(&swept_at, memory_order_relaxed) + GRANT_SWEEP_INTERVAL)
         return;
     pthread_mutex_lock(&lock);
     sweep(now);

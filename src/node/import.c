@@ -4,11 +4,9 @@
 #include <stdlib.h>
 
 #include "base/message.h"
+#include "base/tuning.h"
 #include "cuda/ipc.h"
 #include "node/segment.h"
-
-/* What a peer has freed stays allocated until its mapping is closed, so only a part of a GPU's worth is mapped. */
-enum { MAPPINGS_MAX = 1024, MEMORY_SHARE = 4 };
 
 struct import {
     struct cuda_context *cuda; /* NULL if nothing is mapped */
@@ -37,7 +35,7 @@ static enum status map(int sender, uint32_t index)
     size_t size = grant->size;
     if (!cuda)
         return status_fail(STATUS_UNSUPPORTED, "", "this rank has no live context");
-    size_t limit = cuda_identity(cuda)->memory / MEMORY_SHARE;
+    size_t limit = cuda_identity(cuda)->memory / MAPPED_FRACTION;
     if (mapping_count == MAPPINGS_MAX || size > limit || mapped_bytes > limit - size)
         return status_fail(STATUS_UNSUPPORTED, "", "too much is mapped already");
     if (!imports[sender] && !(imports[sender] = calloc(GRANTS_MAX, sizeof(struct import))))

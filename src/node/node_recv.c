@@ -4,6 +4,7 @@
 
 #include "base/clock.h"
 #include "base/trace.h"
+#include "base/tuning.h"
 #include "cuda/copy.h"
 #include "cuda/pool.h"
 #include "node/import.h"
@@ -12,7 +13,6 @@
 #include "node/slot.h"
 #include "node/spill.h"
 
-#define REFUSAL_DEADLINE (30 * SECOND)
 #define PULL_PATIENCE (4 * MICROSECOND)
 
 enum { SPINS_BEFORE_YIELD = 2000 };

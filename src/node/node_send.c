@@ -2,25 +2,13 @@
 
 #include "base/clock.h"
 #include "base/trace.h"
+#include "base/tuning.h"
 #include "node/grant.h"
 #include "node/node.h"
 #include "node/record.h"
 #include "node/segment.h"
 #include "node/slot.h"
 #include "node/spill.h"
-
-/* On a time-sliced GPU a pull costs a context switch, which is as long as it takes to move this much through a slot. */
-#define TIME_SLICED_PULL_MIN ((size_t)3 << 20)
-
-#define PIECE_MIN ((size_t)128 << 10)
-#define SPILL_PIECE ((size_t)4 << 20)
-#define PATIENCE (200 * MICROSECOND)
-#define SPILL_RETRY (100 * MILLISECOND)
-#define SPILL_DEADLINE (10 * SECOND)
-
-/* After a spill, this many small messages to that receiver go through slots: it is evidently not waiting for them. */
-enum { PULL_BACKOFF = 16 };
-#define PULL_BACKOFF_BELOW ((size_t)256 << 10)
 
 static atomic_int pull_backoff[LOCAL_RANKS_MAX];
 
@@ -91,8 +79,9 @@ static enum status pipeline_step(const struct node_send *send, struct pipeline *
     const struct cargo *cargo = &send->cargo;
     enum status status = STATUS_OK;
     while (status == STATUS_OK && pipeline->queued < cargo->bytes && pipeline->count < NODE_SEND_PIECES) {
-        size_t length = cargo->bytes / 4 > PIECE_MIN ? cargo->bytes / 4 / PIECE_MIN * PIECE_MIN : PIECE_MIN;
-        if (cargo->bytes - pipeline->queued < length + PIECE_MIN / 2)
+        size_t length =
+            cargo->bytes / 4 > SLOT_PIECE_MIN ? cargo->bytes / 4 / SLOT_PIECE_MIN * SLOT_PIECE_MIN : SLOT_PIECE_MIN;
+        if (cargo->bytes - pipeline->queued < length + SLOT_PIECE_MIN / 2)
             length = cargo->bytes - pipeline->queued;
         char *piece = slot_piece(segment.self, send->place + pipeline->queued, cargo->cuda, &length);
         unsigned at = (pipeline->first + pipeline->count) % NODE_SEND_PIECES;
@@ -119,7 +108,7 @@ static enum status pipeline_step(const struct node_send *send, struct pipeline *
 static enum status prepare_slot(struct node_send *send, struct pipeline *pipeline)
 {
     const struct cargo *cargo = &send->cargo;
-    bool pipelined = cargo->contiguous && cargo->bytes >= 2 * PIECE_MIN;
+    bool pipelined = cargo->contiguous && cargo->bytes >= 2 * SLOT_PIECE_MIN;
     trace_push("gpuferry download");
     enum status status = pipelined ? pipeline_step(send, pipeline) : download_whole(send);
     trace_pop();
@@ -252,7 +241,7 @@ static bool spill(struct node_send *send, uint64_t now, enum status *status)
     trace_pop();
     send->spill_tried = true;
     send->spill_at = now + SPILL_RETRY;
-    pull_backoff[send->receiver] = PULL_BACKOFF;
+    pull_backoff[send->receiver] = PULL_BACKOFF_MESSAGES;
     if (result == STATUS_OK || now < send->waiting_since + SPILL_DEADLINE || !retarget(send->record, RECORD_FAILED))
         return spilled;
     *status = result;
@@ -272,7 +261,7 @@ bool node_send_poll(struct node_send *send, bool hurry, enum status *status)
         uint64_t now = clock_now();
         if (!send->waiting_since) {
             send->waiting_since = now;
-            send->spill_at = now + PATIENCE + send->cargo.bytes / 2;
+            send->spill_at = now + SPILL_PATIENCE + send->cargo.bytes / SPILL_BYTES_PER_NANOSECOND;
         }
         bool urgent = (hurry || state == RECORD_REFUSED) && !send->spill_tried;
         if ((now < send->spill_at && !urgent) || !spill(send, now, status))

@@ -3,13 +3,13 @@
 #include <pthread.h>
 #include <stdlib.h>
 
+#include "base/tuning.h"
 #include "cuda/pin.h"
 #include "node/segment.h"
 
 #define UNIT ((size_t)4 << 10)
-#define GRANULE ((size_t)2 << 20)
 #define UNITS (SLOT_ARENA / UNIT)
-#define GRANULES (SLOT_ARENA / GRANULE)
+#define GRANULES (SLOT_ARENA / SLOT_GRANULE)
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static uint64_t used[UNITS / 64];
@@ -83,13 +83,13 @@ void slot_give(uint64_t place, size_t bytes)
 char *slot_piece(int local_rank, uint64_t place, struct cuda_context *cuda, size_t *bytes)
 {
     char *arena = segment.areas[local_rank].slots;
-    size_t granule = place / GRANULE, rest = GRANULE - place % GRANULE;
+    size_t granule = place / SLOT_GRANULE, rest = SLOT_GRANULE - place % SLOT_GRANULE;
     if (*bytes > rest)
         *bytes = rest;
     if (cuda) {
         pthread_mutex_lock(&pin_lock);
         if (pins[local_rank] || (pins[local_rank] = calloc(GRANULES, sizeof(struct pin))))
-            pin_ensure(&pins[local_rank][granule], cuda, arena + granule * GRANULE, GRANULE);
+            pin_ensure(&pins[local_rank][granule], cuda, arena + granule * SLOT_GRANULE, SLOT_GRANULE);
         pthread_mutex_unlock(&pin_lock);
     }
     return arena + place;

@@ -8,11 +8,12 @@
 #include <string.h>
 
 #include "base/clock.h"
+#include "base/tuning.h"
 #include "cuda/kernel.h"
 #include "cuda/kernels/changes.h"
 #include "pack/pack.h"
 
-enum { LINE = 64, FEW_RUNS = 32 };
+enum { LINE = 64 };
 
 static const struct kernel kernel = {
 #include "changes.ptx.inc"
@@ -32,7 +33,7 @@ static size_t next_change(const char *fresh, const char *old, size_t at, size_t 
 static bool many_runs(const char *fresh, const char *old, size_t bytes)
 {
     size_t at = 0;
-    for (int runs = 0; runs < FEW_RUNS; runs++)
+    for (int runs = 0; runs < CHANGES_FEW_RUNS; runs++)
         for (at = next_change(fresh, old, at, bytes); at < bytes && fresh[at] != old[at];)
             at++;
     return at < bytes;

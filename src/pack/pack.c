@@ -2,19 +2,12 @@
 
 #include <string.h>
 
+#include "base/tuning.h"
 #include "cuda/pool.h"
 #include "pack/pack_copies.h"
 #include "pack/pack_kernel.h"
 #include "pack/pack_sorted.h"
 #include "pack/region.h"
-
-/* The host moves an array of structures field by field, so it takes as much at a time as stays in its cache. */
-#define HOST_WINDOW ((size_t)32 << 10)
-#define BOUNCE_MAX ((size_t)8 << 20)
-
-/* Rough costs in nanoseconds. */
-#define SORTED_RUN_COST 50
-#define SORTED_COST 20000
 
 static struct pack window_of(const struct pack *pack, size_t done, size_t bytes_max)
 {
@@ -35,8 +28,8 @@ static enum status move_host_strip(void *context, const struct strip *strip)
 static enum status move_on_host(const struct pack *pack)
 {
     enum status status = STATUS_OK;
-    for (size_t done = 0; done < pack->range.length && status == STATUS_OK; done += HOST_WINDOW) {
-        struct pack window = window_of(pack, done, HOST_WINDOW);
+    for (size_t done = 0; done < pack->range.length && status == STATUS_OK; done += PACK_HOST_WINDOW) {
+        struct pack window = window_of(pack, done, PACK_HOST_WINDOW);
         status = strip_walk(&window.range, move_host_strip, &window);
     }
     return status;
@@ -45,7 +38,7 @@ static enum status move_on_host(const struct pack *pack)
 static bool sorting_pays(const struct pack *pack)
 {
     struct pack_estimate copies = pack_copies_estimate(pack);
-    return copies.time > SORTED_COST + copies.rows * SORTED_RUN_COST + pack->range.length / 4;
+    return copies.time > COST_SORTING + copies.rows * COST_SORTED_RUN + pack->range.length / 4;
 }
 
 static enum status move_with_host(const struct pack *pack)
@@ -70,9 +63,9 @@ static enum status copy_packed(const struct pack *pack, bool on_device, void *to
 static enum status bounce(const struct pack *pack, bool on_device, bool by_kernel)
 {
     struct pool_block block = {0};
-    enum status status = pool_take(pack->cuda, window_of(pack, 0, BOUNCE_MAX).range.length, &block);
-    for (size_t done = 0; done < pack->range.length && status == STATUS_OK; done += BOUNCE_MAX) {
-        struct pack window = window_of(pack, done, BOUNCE_MAX);
+    enum status status = pool_take(pack->cuda, window_of(pack, 0, PACK_BATCH_BYTES).range.length, &block);
+    for (size_t done = 0; done < pack->range.length && status == STATUS_OK; done += PACK_BATCH_BYTES) {
+        struct pack window = window_of(pack, done, PACK_BATCH_BYTES);
         char *packed = window.packed;
         window.packed = block.data;
         if (pack->unpacking)

@@ -1,15 +1,10 @@
 #include "pack/pack_copies.h"
 
+#include "base/tuning.h"
 #include "pack/region.h"
 
 /* No device takes a larger pitch. */
 #define PITCH_MAX INT32_MAX
-
-/* Rough costs in nanoseconds. An upload is slower still if its rows are not whole words. */
-#define CALL_COST 3000
-#define DOWNLOAD_ROW_COST 1
-#define UPLOAD_ROW_COST 4
-#define RAGGED_ROW_COST 12
 
 struct estimating {
     struct pack_estimate estimate;
@@ -60,10 +55,10 @@ static enum status estimate_strip(void *context, const struct strip *given, cons
     if (memory_on_device(region)) {
         plan(&strip, &rows, &slices);
         size_t all_rows = strip.rows.count * strip.slices.count;
-        size_t row_cost = !estimating->unpacking ? DOWNLOAD_ROW_COST
-                          : strip.width % 4      ? RAGGED_ROW_COST
-                                                 : UPLOAD_ROW_COST;
-        estimate->time += all_rows / (rows * slices) * CALL_COST + all_rows * row_cost;
+        size_t row_cost = !estimating->unpacking ? COST_DOWNLOAD_ROW
+                          : strip.width % 4      ? COST_RAGGED_ROW
+                                                 : COST_UPLOAD_ROW;
+        estimate->time += all_rows / (rows * slices) * COST_COPY + all_rows * row_cost;
         estimate->rows += all_rows;
     }
     return estimate->time > estimating->time_max ? STATUS_FAILED : STATUS_OK;
@@ -85,7 +80,7 @@ bool pack_copies_slower_than(const struct pack *pack, size_t time)
 {
     const struct shape_range *range = &pack->range;
     const struct shape_node *root = range->part.node == SHAPE_RUN ? NULL : &range->shape->nodes[range->part.node];
-    if (root && range->length >= root->size && (size_t)root->count * CALL_COST > time)
+    if (root && range->length >= root->size && (size_t)root->count * COST_COPY > time)
         return true;
     return estimate_up_to(pack, time).time > time;
 }

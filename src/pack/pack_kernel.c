@@ -11,19 +11,16 @@
 #include <string.h>
 
 #include "base/clock.h"
+#include "base/tuning.h"
 #include "cuda/driver.h"
 #include "cuda/kernel.h"
 #include "cuda/kernels/pack.h"
 #include "pack/pack_copies.h"
 
 /* The small arena is left for the large one the first time it is too small. */
-#define ARENA_SMALL ((size_t)2 << 20)
-#define ARENA_LARGE ((size_t)26 << 20)
 #define SLOTS 1024
 
 /* Rough costs in nanoseconds. */
-#define LAUNCH_COST 6000
-#define CONTEXT_SWITCH_COST 140000
 #define LOAD_PATIENCE MILLISECOND
 
 struct arena {
@@ -74,7 +71,7 @@ static bool make_room(struct arena *arena, size_t bytes)
 {
     if (arena->used + bytes <= arena->size)
         return true;
-    size_t size = arena->size == 0 && bytes <= ARENA_SMALL ? ARENA_SMALL : ARENA_LARGE;
+    size_t size = arena->size == 0 && bytes <= PACK_TABLES_SMALL ? PACK_TABLES_SMALL : PACK_TABLES_LARGE;
     struct cuda_scope scope;
     if (size > arena->size && cuda_enter(arena->cuda, &scope) == STATUS_OK) {
         CUdeviceptr base = 0;
@@ -118,10 +115,10 @@ static uint32_t widest_word(const struct pack *pack)
 
 bool pack_kernel_pays(const struct pack *pack, bool on_device)
 {
-    if (pack->mixed || pack->range.part.node == SHAPE_RUN || table_bytes(pack->range.shape) > ARENA_LARGE)
+    if (pack->mixed || pack->range.part.node == SHAPE_RUN || table_bytes(pack->range.shape) > PACK_TABLES_LARGE)
         return false;
     bool copies_switch = on_device || pack->memory->kind == MEMORY_MANAGED;
-    size_t cost = LAUNCH_COST + (copies_switch || cuda_identity(pack->cuda)->mps ? 0 : CONTEXT_SWITCH_COST);
+    size_t cost = COST_LAUNCH + (copies_switch || cuda_identity(pack->cuda)->mps ? 0 : COST_CONTEXT_SWITCH);
     if (widest_word(pack) < sizeof(uint32_t))
         cost += pack->range.length / (on_device ? 128 : 8);
     return pack_copies_slower_than(pack, cost) && kernel_ready(pack->cuda, &kernel, LOAD_PATIENCE);

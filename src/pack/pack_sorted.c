@@ -7,6 +7,7 @@
 #include "pack/pack_sorted.h"
 
 #include "base/array.h"
+#include "base/tuning.h"
 #include "cuda/pool.h"
 #include "pack/pack_copies.h"
 #include "pack/pack_kernel.h"
@@ -14,12 +15,10 @@
 
 /* A batch is listed window by window, until it has reached one of these. */
 #define WINDOW ((size_t)64 << 10)
-#define BATCH_BYTES ((size_t)8 << 20)
-#define BATCH_RUNS ((size_t)1 << 20)
 
 /* Downloading a gap of this size takes about as long as one more call. No unmapped range is as small. */
 #define GAP_MAX (REGION_GRANULE - 1)
-#define SCRATCH_MAX (BATCH_BYTES + WINDOW)
+#define SPANS_MAX (PACK_BATCH_BYTES + WINDOW)
 
 struct run {
     uintptr_t address;
@@ -82,7 +81,7 @@ static size_t list_spans(struct run *runs, size_t count, const struct memory *re
             used += high - low;
             low = high = run->address;
         }
-        if (used + (run->address + run->size - low) > SCRATCH_MAX)
+        if (used + (run->address + run->size - low) > SPANS_MAX)
             break;
         run->scratch = (uint32_t)(used + (run->address - low));
         high = run->address + run->size > high ? run->address + run->size : high;
@@ -156,7 +155,7 @@ enum status pack_sorted_move(const struct pack *pack)
         status = region_walk(&window, pack->memory, list_strip, &batch);
         done += window.length;
         if (status == STATUS_OK &&
-            (done == pack->range.length || done - moved >= BATCH_BYTES || batch.count >= BATCH_RUNS)) {
+            (done == pack->range.length || done - moved >= PACK_BATCH_BYTES || batch.count >= PACK_BATCH_RUNS)) {
             status = move_batch(&batch);
             moved = done;
         }

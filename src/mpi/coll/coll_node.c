@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/report.h"
+#include "base/tuning.h"
 #include "cuda/scratch.h"
 #include "mpi/core/comm.h"
 #include "mpi/core/error.h"
@@ -13,12 +14,6 @@
 #include "node/node.h"
 #include "node/node_coll.h"
 #include "real.h"
-
-/* From here on the votes cost a host-only collective next to nothing, and no MPI lets a root run ahead. */
-#define NODE_COLL_MIN ((size_t)256 << 10)
-
-/* Below this, staging takes less than the context switch. */
-#define TIME_SLICED_NODE_COLL_MIN ((size_t)1 << 20)
 
 struct argument {
     void *origin;

@@ -9,6 +9,7 @@
 #include "mpi/core/lock.h"
 #include "mpi/core/request.h"
 #include "mpi/datatype/buffer.h"
+#include "mpi/route/quirks.h"
 #include "mpi/route/route.h"
 #include "node/node.h"
 #include "real.h"
@@ -20,6 +21,7 @@ static void add_user(void)
 {
     if (users++ > 0)
         return;
+    quirks_start();
     buffer_start();
     route_start();
 }

@@ -3,19 +3,12 @@
 #include <pthread.h>
 #include <stdlib.h>
 
+#include "base/tuning.h"
 #include "mpi/core/call.h"
 #include "mpi/core/error.h"
 #include "mpi/core/lock.h"
+#include "mpi/route/quirks.h"
 #include "real.h"
-
-enum { SPARES_MAX = 4096, FEW_POLLS = 2 };
-
-/* MPICH aborts past 262,144 requests, and an operation of the shim's takes two. */
-#ifdef OPEN_MPI
-#define OUT_MAX SIZE_MAX
-#else
-#define OUT_MAX ((size_t)128000)
-#endif
 
 struct queue {
     struct request *first, *last;
@@ -90,10 +83,10 @@ static void count_out(int change)
 enum status request_reserve(struct request **request)
 {
     *request = NULL;
-    if (atomic_load_explicit(&out_count, memory_order_relaxed) >= OUT_MAX)
+    if (atomic_load_explicit(&out_count, memory_order_relaxed) >= quirks.requests_max)
         return status_fail(STATUS_NO_MEMORY,
                            "Complete some requests sooner. With GPUFERRY_IPC=off, those on host memory do not count.",
-                           "%zu requests are pending, and this MPI has room for no more", OUT_MAX);
+                           "%zu requests are pending, and this MPI has room for no more", quirks.requests_max);
     lock_take();
     if ((*request = spares)) {
         spares = spares->next;
@@ -133,7 +126,7 @@ void request_abandon(struct request *request)
 void request_keep_spares(bool keep)
 {
     lock_take();
-    spare_limit = keep ? SPARES_MAX : 0;
+    spare_limit = keep ? REQUEST_SPARES_MAX : 0;
     trim_spares();
     lock_drop();
 }
@@ -362,7 +355,7 @@ void request_tend_freed(enum request_tending how)
     /* One thread at a time, so that none returns while another is still delivering what it expects to see. */
     static pthread_mutex_t tending = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
     pthread_mutex_lock(&tending);
-    tend(&freed_seen, how >= TEND_SEEN ? SIZE_MAX : FEW_POLLS);
-    tend(&freed_unseen, how == TEND_ALL ? SIZE_MAX : FEW_POLLS);
+    tend(&freed_seen, how >= TEND_SEEN ? SIZE_MAX : FREED_POLLS);
+    tend(&freed_unseen, how == TEND_ALL ? SIZE_MAX : FREED_POLLS);
     pthread_mutex_unlock(&tending);
 }

@@ -7,21 +7,14 @@
 
 #include <stdlib.h>
 
+#include "base/tuning.h"
 #include "cuda/driver.h"
 #include "mpi/core/error.h"
 #include "mpi/core/lock.h"
 #include "mpi/core/request.h"
 #include "mpi/p2p/receive.h"
+#include "mpi/route/quirks.h"
 #include "real.h"
-
-/* MPICH's file accesses, for one, are generalized requests that get on only while a call is given them. */
-#ifdef OPEN_MPI
-enum { MOVES_ONLY_WHEN_TESTED = 0 };
-#else
-enum { MOVES_ONLY_WHEN_TESTED = 1 };
-#endif
-
-enum { TURNS_BETWEEN_ROUNDS = 256 };
 
 struct batch {
     enum wait_mode mode;
@@ -159,7 +152,7 @@ static int real_all(const struct batch *batch, int *flag, MPI_Status *statuses)
 static int test_others(const struct batch *batch, MPI_Status *statuses)
 {
     MPI_Request obstacle;
-    if (!MOVES_ONLY_WHEN_TESTED || !batch->others || batch->mode == WAIT_PEEK ||
+    if (!quirks.moves_only_when_tested || !batch->others || batch->mode == WAIT_PEEK ||
         request_make_inert(&obstacle) != MPI_SUCCESS)
         return MPI_SUCCESS;
     for (struct request *request = batch->first; request; request = request->next)
@@ -191,7 +184,7 @@ static int complete_all(const struct batch *batch, MPI_Status *statuses, bool *a
     for (struct request *request = batch->first; request && rc == MPI_SUCCESS; request = request->next) {
         for (size_t turn = 1; !request_advance(request) && batch->mode == WAIT_BLOCK && rc == MPI_SUCCESS; turn++) {
             progress_turn();
-            if (turn % (TURNS_BETWEEN_ROUNDS + (size_t)batch->count) == 0)
+            if (turn % (WAITALL_TURNS + (size_t)batch->count) == 0)
                 rc = poll_all(batch, statuses, all);
         }
     }

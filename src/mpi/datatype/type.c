@@ -1,19 +1,8 @@
 #include "mpi/datatype/type.h"
 
-_Atomic(MPI_Datatype) type_known[TYPES_KNOWN];
+#include "mpi/datatype/type_contents.h"
 
-static int combiner_of(MPI_Datatype type)
-{
-    int combiner = MPI_UNDEFINED;
-#if MPI_VERSION >= 4 && !defined(OPEN_MPI)
-    MPI_Count integers, addresses, counts, types;
-    PMPI_Type_get_envelope_c(type, &integers, &addresses, &counts, &types, &combiner);
-#else
-    int integers, addresses, types;
-    PMPI_Type_get_envelope(type, &integers, &addresses, &types, &combiner);
-#endif
-    return combiner;
-}
+_Atomic(MPI_Datatype) type_known[TYPES_KNOWN];
 
 static bool has_no_size(MPI_Datatype type)
 {
@@ -26,7 +15,7 @@ bool type_is_named(MPI_Datatype type)
 {
     if (type_is_known(type))
         return true;
-    if (combiner_of(type) != MPI_COMBINER_NAMED)
+    if (type_contents_combiner(type) != MPI_COMBINER_NAMED)
         return false;
     if (!has_no_size(type))
         atomic_store_explicit(type_place(type), type, memory_order_relaxed);

@@ -38,10 +38,15 @@ static bool is_predefined(int combiner)
            combiner == MPI_COMBINER_F90_COMPLEX || combiner == MPI_COMBINER_F90_INTEGER;
 }
 
-bool type_contents_predefined(MPI_Datatype type)
+int type_contents_combiner(MPI_Datatype type)
 {
     struct envelope envelope;
-    return read_envelope(type, &envelope) == MPI_SUCCESS && is_predefined(envelope.combiner);
+    return read_envelope(type, &envelope) == MPI_SUCCESS ? envelope.combiner : MPI_UNDEFINED;
+}
+
+bool type_contents_predefined(MPI_Datatype type)
+{
+    return is_predefined(type_contents_combiner(type));
 }
 
 /* A large-count constructor's counts come after this many of its ints, and before the rest. */

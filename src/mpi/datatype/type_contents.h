@@ -16,6 +16,9 @@ struct type_contents {
     size_t type_count;
 };
 
+/* MPI_UNDEFINED for a type that the MPI refuses. */
+int type_contents_combiner(MPI_Datatype type);
+
 /* Whether the type is one that is never freed. */
 bool type_contents_predefined(MPI_Datatype type);
 

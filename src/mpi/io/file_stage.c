@@ -6,18 +6,14 @@
  */
 #include "mpi/io/file_stage.h"
 
+#include "base/tuning.h"
+
 #include <string.h>
-
-/* Above this, the old data is not kept a second time on the host but fetched again from the device. */
-#define BEFORE_MAX ((size_t)16 << 20)
-
-#define FIRST_STEP ((size_t)4 << 10)
-#define LARGEST_STEP ((size_t)4 << 20)
 
 static enum status keep_before(struct file_stage *stage)
 {
     size_t bytes = stage->stage.blocks.bytes;
-    if (stage->stage.mirror.memory.data || bytes > BEFORE_MAX)
+    if (stage->stage.mirror.memory.data || bytes > FILE_BEFORE_MAX)
         return STATUS_OK;
     enum status status = pool_take(NULL, bytes, &stage->before_memory);
     if (status != STATUS_OK)
@@ -79,7 +75,7 @@ enum status file_stage_deliver(struct file_stage *stage)
     if (!stage->reading)
         return STATUS_OK;
     size_t end = stage->stage.blocks.bytes;
-    for (size_t step = FIRST_STEP; end > 0; step = step < LARGEST_STEP ? 4 * step : step) {
+    for (size_t step = FILE_SEARCH_MIN; end > 0; step = step < FILE_SEARCH_MAX ? 4 * step : step) {
         size_t first = end > step ? end - step : 0;
         enum status status = drop_unchanged(stage, end - first, &end);
         if (status != STATUS_OK)

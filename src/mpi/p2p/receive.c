@@ -9,6 +9,7 @@
 #include "mpi/core/wait.h"
 #include "mpi/datatype/bytes.h"
 #include "mpi/datatype/type.h"
+#include "mpi/route/quirks.h"
 #include "real.h"
 
 _Static_assert(sizeof(struct receive) <= REQUEST_STORAGE, "a receive lives in its request");
@@ -223,22 +224,17 @@ static int block_in_mpi(struct receive *receive, const struct transfer *wire, co
     return MPI_SUCCESS;
 }
 
-/* MPICH raises the errors of a nonblocking receive on MPI_COMM_WORLD, and those of a blocking one where they belong. */
 static bool errors_would_stray(MPI_Comm comm)
 {
-#ifdef OPEN_MPI
-    (void)comm;
-    return false;
-#else
     MPI_Errhandler own, worlds;
-    if (comm == MPI_COMM_WORLD || PMPI_Comm_get_errhandler(comm, &own) != MPI_SUCCESS)
+    if (!quirks.nonblocking_errors_stray || comm == MPI_COMM_WORLD ||
+        PMPI_Comm_get_errhandler(comm, &own) != MPI_SUCCESS)
         return false;
     PMPI_Comm_get_errhandler(MPI_COMM_WORLD, &worlds);
     bool differ = own != worlds;
     PMPI_Errhandler_free(&own);
     PMPI_Errhandler_free(&worlds);
     return differ;
-#endif
 }
 
 /* Waits for the message first, so that one that will be truncated can be given to a blocking call. */

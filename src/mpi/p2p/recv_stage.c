@@ -4,22 +4,16 @@
 
 #include "base/report.h"
 #include "base/trace.h"
+#include "base/tuning.h"
 #include "mpi/core/error.h"
 #include "mpi/core/local_peer.h"
 #include "mpi/datatype/bytes.h"
+#include "mpi/route/quirks.h"
 #include "mpi/route/route.h"
 #include "real.h"
 
 /* Pinning this much is worth it only if the last few such messages from this node really came through the MPI. */
-#define PIN_ON_EVIDENCE ((size_t)1 << 20)
-enum { EVIDENCE = 2 };
 static atomic_int staged_in_a_row;
-
-#ifdef OPEN_MPI
-enum { OVERRUNS = 1, REPORTS_SENT_LENGTH = 1 };
-#else
-enum { OVERRUNS = 0, REPORTS_SENT_LENGTH = 0 };
-#endif
 
 static void set_wire(struct transfer *wire, void *data, const struct bytes *bytes)
 {
@@ -47,13 +41,13 @@ static enum status take_block(struct recv_stage *stage, bool local, struct bytes
 {
     size_t size = stage->buffer.bytes;
     struct cuda_context *cuda =
-        local && size >= PIN_ON_EVIDENCE && staged_in_a_row < EVIDENCE ? NULL : stage->buffer.cuda;
-    size_t room = !OVERRUNS || size >= POOL_GUARDED_MIN ? size : size + 2;
+        local && size >= PIN_ON_EVIDENCE_MIN && staged_in_a_row < PIN_EVIDENCE ? NULL : stage->buffer.cuda;
+    size_t room = !quirks.overruns_short_buffers || size >= POOL_GUARDED_MIN ? size : size + 2;
     enum status status = pool_take(cuda, room, &stage->block);
     if (status != STATUS_OK)
         return status;
 
-    bool gapped = OVERRUNS && !stage->block.guarded && size < INT_MAX;
+    bool gapped = quirks.overruns_short_buffers && !stage->block.guarded && size < INT_MAX;
     if (gapped && room == size) {
         pool_give(&stage->block);
         if ((status = pool_take(cuda, size + 2, &stage->block)) != STATUS_OK)
@@ -119,8 +113,8 @@ static bool begin_token(struct recv_stage *stage, const struct transfer *transfe
     if (incoming->length > cargo.bytes && stage->error == MPI_SUCCESS)
         stage->error = MPI_ERR_TRUNCATE;
     PMPI_Status_set_elements_x(&posted->status, MPI_BYTE,
-                               (MPI_Count)(REPORTS_SENT_LENGTH ? incoming->length : stage->bytes));
-    if (stage->bytes >= PIN_ON_EVIDENCE)
+                               (MPI_Count)(quirks.reports_sent_length ? incoming->length : stage->bytes));
+    if (stage->bytes >= PIN_ON_EVIDENCE_MIN)
         staged_in_a_row = 0;
     return true;
 }
@@ -146,7 +140,7 @@ bool recv_stage_begin(struct recv_stage *stage, const struct transfer *transfer,
     char *data = stage->block.data ? stage->block.data : stage->scratch.data;
     if (bytes_in_status(&posted->status) > stage->buffer.bytes)
         stage->error = MPI_ERR_TRUNCATE;
-    if (posted->local && stage->bytes >= PIN_ON_EVIDENCE && staged_in_a_row < EVIDENCE)
+    if (posted->local && stage->bytes >= PIN_ON_EVIDENCE_MIN && staged_in_a_row < PIN_EVIDENCE)
         staged_in_a_row++;
     trace_push("gpuferry upload");
     note_failure(stage, buffer_unpack(&stage->buffer, 0, stage->bytes, data));

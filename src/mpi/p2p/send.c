@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/report.h"
 #include "base/trace.h"
+#include "base/tuning.h"
 #include "mpi/core/comm.h"
 #include "mpi/core/error.h"
 #include "mpi/core/handle_ref.h"
@@ -17,11 +18,6 @@
 #include "real.h"
 
 _Static_assert(sizeof(struct send) <= REQUEST_STORAGE, "a send lives in its request");
-
-/* No MPI sends this much eagerly, so no working program counts on it. A pull of more waits for its receive. */
-#define EAGER_MAX ((size_t)256 << 10)
-
-#define RECORD_DEADLINE (10 * SECOND)
 
 enum cause { FOR_NOTHING, FOR_NO_BYTES, FOR_DEVICE, FOR_COPY };
 

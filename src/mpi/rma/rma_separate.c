@@ -11,10 +11,10 @@
 #include <string.h>
 
 #include "base/report.h"
+#include "base/tuning.h"
 #include "cuda/pool.h"
 #include "pack/changes.h"
 
-#define CHUNK ((size_t)1 << 20)
 #define LINE ((size_t)256)
 #define NO_CONFLICT SIZE_MAX
 
@@ -153,8 +153,8 @@ enum status rma_separate_merge(struct rma_separate *copy, enum merge merge, size
         return status_fail(STATUS_BAD_BUFFER, "Free a window before its memory.",
                            "the window's device memory at %p has been freed", (void *)copy->device.contiguous);
     size_t conflict = NO_CONFLICT;
-    for (; first < end; first += CHUNK) {
-        enum status status = merge_chunk(copy, merge, first, least(CHUNK, end - first), &conflict);
+    for (; first < end; first += RMA_MERGE_PIECE) {
+        enum status status = merge_chunk(copy, merge, first, least(RMA_MERGE_PIECE, end - first), &conflict);
         if (status != STATUS_OK)
             return status;
     }

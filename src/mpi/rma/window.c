@@ -5,15 +5,9 @@
 #include "mpi/core/error.h"
 #include "mpi/datatype/bytes.h"
 #include "mpi/rma/window_pending.h"
+#include "mpi/route/quirks.h"
 #include "mpi/route/route.h"
 #include "real.h"
-
-/* MPICH numbers its predefined keys one higher in Fortran. */
-#ifdef OPEN_MPI
-#define FORTRAN_KEY(key) (key)
-#else
-#define FORTRAN_KEY(key) ((key) + 1)
-#endif
 
 static struct window *find_copied(MPI_Win win)
 {
@@ -38,9 +32,9 @@ int window_get_attribute(MPI_Win win, int key, void *value, int *flag)
 static void correct_fortran_attribute(int win, int key, intptr_t *value)
 {
     struct window *window = find_copied(PMPI_Win_f2c(win));
-    if (window && key == FORTRAN_KEY(MPI_WIN_BASE))
+    if (window && key == MPI_WIN_BASE + quirks.fortran_key_offset)
         *value = (intptr_t)window->copy.device.contiguous;
-    if (window && key == FORTRAN_KEY(MPI_WIN_MODEL)) {
+    if (window && key == MPI_WIN_MODEL + quirks.fortran_key_offset) {
         *value = MPI_WIN_SEPARATE;
         window->model_asked = true;
     }

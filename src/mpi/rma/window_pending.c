@@ -2,15 +2,12 @@
 
 #include <stdlib.h>
 
+#include "base/tuning.h"
 #include "mpi/core/error.h"
 #include "mpi/core/request.h"
 #include "mpi/rma/rma_stage.h"
 #include "mpi/rma/window_sync.h"
 #include "real.h"
-
-/* What a passive-target epoch may hold before the shim flushes it, and what an operation costs besides its data. */
-#define PENDING_MAX ((size_t)32 << 20)
-#define OPERATION_COST ((size_t)4 << 10)
 
 struct window_operation {
     struct window *window;
@@ -104,7 +101,7 @@ int window_pending_open(MPI_Win win, int rank, bool with_request, struct window_
     enum status status = window_need(win, &window);
     if (status != STATUS_OK)
         return fail(win, status);
-    if (window->locks > 0 && window->pending_bytes >= PENDING_MAX) {
+    if (window->locks > 0 && window->pending_bytes >= RMA_PENDING_MAX) {
         int rc = window_complete_all(real.Win_flush_local_all, win);
         if (rc != MPI_SUCCESS)
             return rc;
@@ -120,7 +117,7 @@ int window_pending_open(MPI_Win win, int rank, bool with_request, struct window_
     window->references++;
     fresh->window = window;
     fresh->rank = rank;
-    fresh->cost = OPERATION_COST;
+    fresh->cost = RMA_OPERATION_BYTES;
     atomic_init(&fresh->owners, 1);
     *operation = fresh;
     return MPI_SUCCESS;

@@ -1,10 +1,8 @@
 #include "mpi/route/route_rule.h"
 
 #include "base/settings.h"
+#include "base/tuning.h"
 #include "cuda/scratch.h"
-
-/* The MPI's copies on the device cost a collective up to four context switches if ranks time-slice the GPU. */
-#define DIRECT_MOVE_MIN ((size_t)1 << 20)
 
 /*
  * CUDA-aware MPIs reduce on the CPU or crash, fail to export pool and virtual memory, page managed memory back and
@@ -12,7 +10,8 @@
  */
 static bool done_well_by_mpi(const struct route_case *transfer)
 {
-    bool large_move = transfer->operation == OPERATION_MOVE && (transfer->mps || transfer->bytes >= DIRECT_MOVE_MIN);
+    bool large_move =
+        transfer->operation == OPERATION_MOVE && (transfer->mps || transfer->bytes >= TIME_SLICED_DIRECT_MOVE_MIN);
     return transfer->cuda_aware && transfer->memory == MEMORY_DEVICE && transfer->familiar_context &&
            (transfer->operation == OPERATION_POINT_TO_POINT || large_move);
 }

@@ -1,17 +1,13 @@
 #include "mpi/stage/mirror.h"
 
+#include "mpi/route/quirks.h"
+
 #include <stdlib.h>
 
 enum { ALIGNMENT = 64, MARGIN_MAX = 4096, FRAGMENT_MIN = 2048 };
 
 /* Data that reaches further lies in unrelated allocations, and there may not be the address space to mirror it. */
 #define NEEDED_SPAN_MAX ((size_t)16 << 30)
-
-#ifdef OPEN_MPI
-enum { LAYOUT_MATTERS = 0 };
-#else
-enum { LAYOUT_MATTERS = 1 };
-#endif
 
 /* The margin is for operators that assign whole structures, padding included. */
 static bool measure(const struct block *blocks, int count, uintptr_t *start, size_t *span)
@@ -40,7 +36,7 @@ bool mirror_needed(const struct block *blocks, int count, bool cut_by_extent)
     size_t bytes = 0, span;
     uintptr_t start;
     bool differs = false;
-    for (int i = 0; LAYOUT_MATTERS && i < count; i++) {
+    for (int i = 0; quirks.needs_senders_layout && i < count; i++) {
         const struct element *element = &blocks[i].element;
         differs |= element->uneven || (cut_by_extent && element->extent != (MPI_Count)element->size);
         bytes += (size_t)blocks[i].count * element->size;

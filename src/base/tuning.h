@@ -1,0 +1,145 @@
+/*
+ * The engine's thresholds, each with its reason. Changing one changes speed or memory use, and never a result.
+ * Limits that a format, the driver or an MPI imposes stand beside the code that they bind.
+ */
+#ifndef GPUFERRY_BASE_TUNING_H
+#define GPUFERRY_BASE_TUNING_H
+
+#include <stddef.h>
+
+#include "base/clock.h"
+
+/* ---- Routes ---- */
+
+/* On a time-sliced GPU a pull costs a context switch, which is as long as it takes to move this much through a slot. */
+#define TIME_SLICED_PULL_MIN ((size_t)3 << 20)
+
+/* After a spill, this many small messages to that receiver go through slots: it is evidently not waiting for them. */
+#define PULL_BACKOFF_MESSAGES 16
+#define PULL_BACKOFF_BELOW ((size_t)256 << 10)
+
+/* No MPI sends this much eagerly, so no working program counts on it. A pull of more waits for its receive. */
+#define EAGER_MAX ((size_t)256 << 10)
+
+/* From here on the votes cost a host-only collective next to nothing, and no MPI lets a root run ahead. */
+#define NODE_COLL_MIN ((size_t)256 << 10)
+
+/* Below this, staging a collective takes less than the context switch. */
+#define TIME_SLICED_NODE_COLL_MIN ((size_t)1 << 20)
+
+/* A CUDA-aware MPI's copies on the device cost a collective up to four context switches on a time-sliced GPU. */
+#define TIME_SLICED_DIRECT_MOVE_MIN ((size_t)1 << 20)
+
+/* ---- The same-node transport ---- */
+
+/* A download into a slot goes in about four pieces, so that the upload overlaps it. Smaller ones are all overhead. */
+#define SLOT_PIECE_MIN ((size_t)128 << 10)
+
+/* A spill is pageable, so its copies block. This much takes about half a millisecond. */
+#define SPILL_PIECE ((size_t)4 << 20)
+
+/* A sender waits for a pull about as long as a spill would take: this, and a nanosecond for so many bytes. */
+#define SPILL_PATIENCE (200 * MICROSECOND)
+#define SPILL_BYTES_PER_NANOSECOND 2
+
+/* A spill that fails is tried again, since memory may come free or the receiver may still pull. */
+#define SPILL_RETRY (100 * MILLISECOND)
+#define SPILL_DEADLINE (10 * SECOND)
+
+/* Where a peer that never comes would mean a hang, an error follows after so long. */
+#define REFUSAL_DEADLINE (30 * SECOND)
+#define RECORD_DEADLINE (10 * SECOND)
+
+/* Looking for freed allocations takes a driver query for each grant. An unused grant only holds a mapping. */
+#define GRANT_SWEEP_INTERVAL (2 * MILLISECOND)
+#define GRANT_IDLE_MAX (10 * SECOND)
+
+/* What a peer has freed stays allocated until its mapping is closed, so only a part of a GPU's worth is mapped. */
+#define MAPPINGS_MAX 1024
+#define MAPPED_FRACTION 4
+
+/* Slots are pinned this much at a time, as they are first used. Pinning takes about a millisecond for each MiB. */
+#define SLOT_GRANULE ((size_t)2 << 20)
+
+/* A large receive buffer is pinned only once this many such messages in a row from the node came through the MPI. */
+#define PIN_ON_EVIDENCE_MIN ((size_t)1 << 20)
+#define PIN_EVIDENCE 2
+
+/* ---- Copies and kernels ---- */
+
+/*
+ * The driver feeds a small upload (to 24 KiB if pinned, to 64 KiB if not) through the compute engine. On a time-sliced
+ * GPU that costs a context switch. Elsewhere it wins only for the smallest sizes.
+ */
+#define INLINE_UPLOAD_MAX ((size_t)64 << 10)
+#define INLINE_PINNED_UPLOAD_MAX ((size_t)24 << 10)
+#define INLINE_UPLOAD_FAST_MAX ((size_t)6 << 10)
+
+/* Enough threads to fill any GPU; each loops over the rest of the work. */
+#define KERNEL_BLOCK_THREADS 256
+#define KERNEL_BLOCKS_MAX 8192
+
+/* Rough costs in nanoseconds, by which a datatype's move is planned. An upload is slower if its rows are not words. */
+#define COST_COPY 3000
+#define COST_DOWNLOAD_ROW 1
+#define COST_UPLOAD_ROW 4
+#define COST_RAGGED_ROW 12
+#define COST_LAUNCH 6000
+#define COST_CONTEXT_SWITCH 140000
+#define COST_SORTING 20000
+#define COST_SORTED_RUN 50
+
+/* The host moves an array of structures field by field, so it takes as much at a time as stays in its cache. */
+#define PACK_HOST_WINDOW ((size_t)32 << 10)
+
+/* Bounds on the host memory of one move that the CPU takes part in: its bytes, and the runs that it sorts. */
+#define PACK_BATCH_BYTES ((size_t)8 << 20)
+#define PACK_BATCH_RUNS ((size_t)1 << 20)
+
+/* Device memory for the tables of datatypes. The large size holds a million blocks, and is taken only on need. */
+#define PACK_TABLES_SMALL ((size_t)2 << 20)
+#define PACK_TABLES_LARGE ((size_t)26 << 20)
+
+/* A window's update with fewer runs of changed bytes than this is quicker by copies than by the kernel. */
+#define CHANGES_FEW_RUNS 32
+
+/* ---- Staging memory ---- */
+
+/* The most device memory that a process holds for packing, in use or idle: it is the application's to use. */
+#define SCRATCH_MAX ((size_t)32 << 20)
+
+/* Idle host blocks are kept up to twice the peak in use plus the allowance, since pinning them again is slow. */
+#define POOL_IDLE_ALLOWANCE ((size_t)16 << 20)
+#define POOL_IDLE_PAGEABLE_MAX ((size_t)512 << 20)
+#define POOL_IDLE_TIME_MAX (60 * SECOND)
+
+/* A refusal to pin is slow and likely to recur, so the pause before the next try doubles between these. */
+#define PIN_PAUSE_MIN SECOND
+#define PIN_PAUSE_MAX (256 * SECOND)
+
+/* What a passive-target epoch may hold before the shim flushes it, and what an operation costs besides its data. */
+#define RMA_PENDING_MAX ((size_t)32 << 20)
+#define RMA_OPERATION_BYTES ((size_t)4 << 10)
+
+/* A window is merged in pieces that stay in the CPU's cache. */
+#define RMA_MERGE_PIECE ((size_t)1 << 20)
+
+/* Above this, a file read does not keep the buffer's old data a second time, but fetches it from the device again. */
+#define FILE_BEFORE_MAX ((size_t)16 << 20)
+
+/* The search for the end of a file read starts small, as most reads are whole. */
+#define FILE_SEARCH_MIN ((size_t)4 << 10)
+#define FILE_SEARCH_MAX ((size_t)4 << 20)
+
+/* ---- Progress ---- */
+
+/* Stand-in requests kept for reuse: making one costs more than a small message. */
+#define REQUEST_SPARES_MAX 4096
+
+/* The freed requests that a call looks at when it need not look at all, which keeps their cost constant. */
+#define FREED_POLLS 2
+
+/* MPI_Waitall waits for one request at a time, and looks at all of them after so many turns more than it has. */
+#define WAITALL_TURNS 256
+
+#endif

@@ -1,0 +1,37 @@
+/* What one MPI does differently from another. Nothing else in the engine asks which MPI it runs on. */
+#ifndef GPUFERRY_MPI_ROUTE_QUIRKS_H
+#define GPUFERRY_MPI_ROUTE_QUIRKS_H
+
+#include <stdbool.h>
+#include <stddef.h>
+
+struct quirks {
+    /* It writes all of a large message into a contiguous buffer, even one that is too short for it. */
+    bool overruns_short_buffers;
+
+    /* The status of a truncated receive has the sender's count, and not the receiver's. */
+    bool reports_sent_length;
+
+    /* It raises the errors of a nonblocking receive on MPI_COMM_WORLD, and those of a blocking one where they belong.
+     */
+    bool nonblocking_errors_stray;
+
+    /* It cuts contiguous data into fragments at any byte, which a receiver's derived type may refuse: see mirror.h. */
+    bool needs_senders_layout;
+
+    /* Some requests, such as its file accesses, get on only while a Test or Wait call is given them. */
+    bool moves_only_when_tested;
+
+    /* The most operations of the shim's that it has room for. It aborts past its own limit. */
+    size_t requests_max;
+
+    /* What it adds to a predefined attribute's key in Fortran. */
+    int fortran_key_offset;
+};
+
+/* Filled by quirks_start, which comes when the MPI has been initialised. */
+extern struct quirks quirks;
+
+void quirks_start(void);
+
+#endif
