@@ -220,8 +220,10 @@ int main(int argc, char **argv)
 
     /* Managed memory is the one kind that any MPI can be handed directly. */
     earlier_gpu_work_comes_first(KIND_MANAGED);
-    if (argc > 1)
+    if (argc > 1) {
+        EXPECT_ONE_OF(argv[1], "managed");
         return MPI_Finalize();
+    }
 
     earlier_gpu_work_comes_first(KIND_DEVICE);
     gaps_are_not_rewritten();

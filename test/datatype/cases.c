@@ -71,6 +71,7 @@ int main(int argc, char **argv)
     const struct test_case *const tables[] = {cost_cases, place_cases, lifetime_cases};
     int provided = 0, run = 0;
     EXPECT(argc > 1);
+    EXPECT_ONE_OF(argv[1], "kernels|copies");
     with_kernels = strcmp(argv[1], "kernels") == 0;
     setvbuf(stdout, NULL, _IOLBF, 0);
     OK(MPI_Init_thread(&argc, &argv, MPI_THREAD_MULTIPLE, &provided));

@@ -102,6 +102,7 @@ int main(int argc, char **argv)
     } cases[] = {{SMALL, "state"},  {SMALL, "place"}, {SMALL, "length"}, {SMALL, "spill"},
                  {LARGE, "offset"}, {LARGE, "grant"}, {LARGE, "state"}};
     EXPECT_EQ(argc, 2);
+    EXPECT_ONE_OF(argv[1], "label|length|next|cycle|inbox");
     OK(MPI_Init(&argc, &argv));
     OK(MPI_Comm_set_errhandler(WORLD, MPI_ERRORS_RETURN));
     rank = rank_in(WORLD);

@@ -223,10 +223,14 @@ int main(int argc, char **argv)
     struct stage stage = {.rank = rank, .peer = 1 - rank, .seed = 1};
     const struct scene *lists[] = {message_scenes, group_scenes};
     OK(MPI_Comm_dup(MPI_COMM_WORLD, &stage.comm));
+    bool played = is_wanted("start-up");
     for (size_t i = 0; i < LENGTH(lists); i++)
         for (stage.scene = lists[i]; stage.scene->name; stage.scene++)
-            if (is_wanted(stage.scene->name))
+            if (is_wanted(stage.scene->name)) {
                 sweep(&stage, first_victim);
+                played = true;
+            }
+    EXPECT(played);
     OK(MPI_Comm_free(&stage.comm));
     finish(rank);
     return 0;

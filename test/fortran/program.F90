@@ -99,6 +99,7 @@ program bindings
 #endif
     integer, pointer, contiguous :: a(:), b(:)
     integer :: rank, other, e
+    character(16) :: part
 
     call MPI_Init(e)
     call MPI_Comm_rank(MPI_COMM_WORLD, rank, e)
@@ -116,6 +117,9 @@ program bindings
 #ifdef BINDING_f08
         if (MPI_SUBARRAYS_SUPPORTED) call section()
 #endif
+    else
+        call get_command_argument(1, part)
+        if (part /= 'reductions') error stop 'no such case'
     end if
     call MPI_Finalize(e)
 

@@ -161,6 +161,7 @@ static void waiting_kernel()
 int main(int argc, char **argv)
 {
     EXPECT_EQ(argc, 2);
+    EXPECT_ONE_OF(argv[1], "mapped-overlap|busy-overlap|graph|waiting-kernel|other-context|own-handle");
     if (strcmp(argv[1], "mapped-overlap") == 0)
         mapped_overlap();
     else if (strcmp(argv[1], "busy-overlap") == 0)

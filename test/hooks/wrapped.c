@@ -24,6 +24,7 @@ __attribute__((noinline)) void release_halo(bool fails)
 int main(int argc, char **argv)
 {
     EXPECT(argc == 2);
+    EXPECT_ONE_OF(argv[1], "fails|twice");
     bool fails = strcmp(argv[1], "fails") == 0;
     device_start(0);
     for (int i = 0; !fails && i < 2; i++)

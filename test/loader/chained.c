@@ -10,6 +10,7 @@ int main(int argc, char **argv)
 {
     static char memory[4096];
     EXPECT(argc >= 2);
+    EXPECT_ONE_OF(argv[1], "linked|dlsym");
     bool linked = strcmp(argv[1], "linked") == 0;
     device_start(0);
 

@@ -28,6 +28,6 @@ bare() {
 
 # quiet COMMAND...: succeeds if the command does, and writes nothing to stderr.
 quiet() {
-    "$@" 2>stderr || { cat stderr && false; }
+    "$@" 2>stderr || show_and_fail stderr
     lines_matching 0 '' stderr
 }

@@ -81,6 +81,7 @@ static void old_driver(void)
 int main(int argc, char **argv)
 {
     EXPECT(argc >= 2 && (argc == 2 || dlopen(argv[2], RTLD_NOW | RTLD_LOCAL)));
+    EXPECT_ONE_OF(argv[1], "absent|old-driver|unloaded|local");
     if (strcmp(argv[1], "absent") == 0)
         absent();
     else if (strcmp(argv[1], "old-driver") == 0)

@@ -19,8 +19,10 @@ static void ask(void)
 
 int main(int argc, char **argv)
 {
-    if (argc > 1)
+    if (argc > 1) {
+        EXPECT_ONE_OF(argv[1], "early");
         ask();
+    }
     OK(MPI_Init(&argc, &argv));
     ask();
 #ifdef MPIX_GPU_SUPPORT_CUDA

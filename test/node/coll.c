@@ -221,6 +221,7 @@ int main(int argc, char **argv)
     size = size_of(comm);
     device_start(rank);
     for (int i = 2; i < argc; i++) {
+        EXPECT_ONE_OF(argv[i], "calls|operators|bits");
         if (strcmp(argv[i], "calls") == 0)
             every_call();
         else if (strcmp(argv[i], "operators") == 0)

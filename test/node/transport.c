@@ -147,8 +147,10 @@ static void receiver_resets(void)
 static void killed(void)
 {
     device_sizes();
-    if (rank == 1)
+    if (rank == 1) {
+        OK(system("grep gpuferry- /proc/$PPID/maps >&2"));
         raise(SIGKILL);
+    }
     OK(MPI_Barrier(MPI_COMM_WORLD));
 }
 

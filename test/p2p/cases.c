@@ -88,7 +88,6 @@ static void run_named(const char *name)
     int found = 0;
     for (size_t group = 0; group < LENGTH(groups); group++) {
         bool whole = strcmp(name, groups[group].name) == 0;
-        found += whole;
         for (const struct test_case *test = groups[group].cases; test->name; test++)
             if (whole || strcmp(name, test->name) == 0) {
                 run_case(test);
@@ -101,6 +100,7 @@ static void run_named(const char *name)
 int main(int argc, char **argv)
 {
     EXPECT(argc > 2);
+    EXPECT_ONE_OF(argv[1], "host|device");
     use_device = strcmp(argv[1], "device") == 0;
     int level = strncmp(argv[2], "threads", strlen("threads")) == 0 ? MPI_THREAD_MULTIPLE : MPI_THREAD_SINGLE, provided;
     OK(MPI_Init_thread(&argc, &argv, level, &provided));

@@ -32,6 +32,7 @@ static void receive_what_never_comes(int rank)
 int main(int argc, char **argv)
 {
     EXPECT_EQ(argc, 2);
+    EXPECT_ONE_OF(argv[1], "send|receive");
     OK(MPI_Init(&argc, &argv));
     int rank = rank_in(MPI_COMM_WORLD);
     device_start(rank);

@@ -41,6 +41,7 @@ int main(int argc, char **argv)
 {
     OK(MPI_Init(&argc, &argv));
     EXPECT_EQ(argc, 2);
+    EXPECT_ONE_OF(argv[1], "overrun|send|receive|wait");
     int rank = rank_in(MPI_COMM_WORLD);
     device_start(rank);
     char *buffer = device_alloc(KIND_DEVICE, BYTES);

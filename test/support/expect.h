@@ -14,6 +14,9 @@
 /* For MPI and driver calls alike. */
 #define OK(call) EXPECT_EQ(call, 0)
 
+/* For an argument that picks a case, so that a misspelt one picks none. `choices` has the form "one|two". */
+#define EXPECT_ONE_OF(word, choices) expect_one_of(__FILE__, __LINE__, word, choices)
+
 #define LENGTH(array) (sizeof(array) / sizeof *(array))
 
 static inline _Noreturn void expect_fail(const char *file, int line, const char *what)
@@ -29,6 +32,18 @@ static inline void expect_equal(const char *file, int line, const char *what, lo
         return;
     fprintf(stderr, "%s:%d: got %lld, expected %lld\n", file, line, actual, expected);
     expect_fail(file, line, what);
+}
+
+static inline void expect_one_of(const char *file, int line, const char *word, const char *choices)
+{
+    for (const char *choice = choices; *choice; choice += *choice == '|') {
+        size_t length = strcspn(choice, "|");
+        if (length == strlen(word) && strncmp(choice, word, length) == 0)
+            return;
+        choice += length;
+    }
+    fprintf(stderr, "%s:%d: got '%s', expected %s\n", file, line, word, choices);
+    expect_fail(file, line, "no such case");
 }
 
 #endif

@@ -2,6 +2,8 @@
 # What a test file may use. It runs in an empty folder of its own, with these set:
 #   SOURCE, BUILD  the two trees          DRIVER  simulated or real
 #   SHIM           libgpuferry.so         BIN     the built test programs: $BIN/ABI/FOLDER/NAME, or $BIN/plain/...
+#   MPI_ABIS       the MPIs to test       ANY_ABI one of them, for a test that needs no particular one
+# `check` and `needs` are in test/harness.
 set -u
 
 # shellcheck source=/dev/null
@@ -18,33 +20,9 @@ export OMPI_MCA_mpi_yield_when_idle=1 OMPI_MCA_odls_base_sigkill_timeout=0
 export OMPI_MCA_pml=${OMPI_MCA_pml-ob1} OMPI_MCA_btl=${OMPI_MCA_btl-^openib,ofi,uct,usnic,tcp}
 export OMPI_MCA_orte_tmpdir_base=$SCRATCH UCX_TLS=${UCX_TLS-self,sm} HWLOC_COMPONENTS=-gl,-opencl,-pci,-linuxio
 
-record() {
-    echo "$*" >>"$RESULTS"
-    echo "$*"
-}
-
-# check NAME COMMAND...: one test, which passes if the command or shell function succeeds. A function stops at its
-# first failing command. Output is shown only on failure.
-check() {
-    local name=$1 log=$SCRATCH/check.log began=$SECONDS
-    shift
-    [[ $name =~ $ONLY ]] || return 0
-    (
-        set -e
-        "$@"
-    ) >"$log" 2>&1 </dev/null
-    # shellcheck disable=SC2181 # inside an `if`, set -e would be ignored
-    if (($? == 0)); then
-        record "ok   $name ($((SECONDS - began)) s)"
-    else
-        record "FAIL $name"
-        tail -n 40 "$log" | sed 's/^/     | /'
-    fi
-}
-
-# skip NAME REASON: a test that needs something this machine lacks.
-skip() {
-    [[ ! $1 =~ $ONLY ]] || record "skip $1: $2"
+# note_failure TEXT: fails the current test, whatever becomes of the caller's status.
+note_failure() {
+    echo "$1" >>"${FAILURES:-/dev/stderr}"
 }
 
 simulated() {
@@ -53,8 +31,11 @@ simulated() {
 
 # with_driver COMMAND...: runs a program, under a time limit, on the driver being tested.
 with_driver() {
+    local status=0 began=$SECONDS
     if simulated; then set -- "$BUILD/test/simulate" "$@"; fi
-    timeout --kill-after=5 "$TIMEOUT" "$@"
+    timeout --kill-after=5 "$TIMEOUT" "$@" || status=$?
+    ((status == 0 || SECONDS - began < TIMEOUT)) || note_failure "out of time after $TIMEOUT s: $*"
+    return "$status"
 }
 
 # launcher ABI: sets the array LAUNCHER to that MPI's mpiexec.
@@ -93,19 +74,31 @@ check_mpi() {
     done
 }
 
-# fails COMMAND...: succeeds if the command fails, but not by running out of time.
+# fails COMMAND...: succeeds if the command runs and fails. Being absent, out of time or killed does not count.
 fails() {
     local status=0
     "$@" || status=$?
-    ((status != 0 && status != 124 && status != 137))
+    [[ ! $status =~ ^(0|124|126|127|137)$ ]]
 }
 
-# lines_matching COUNT PATTERN FILE: succeeds if exactly COUNT lines match.
+# exits STATUS COMMAND...: succeeds if the command ends with that status.
+exits() {
+    local status=0
+    "${@:2}" || status=$?
+    ((status == $1))
+}
+
+# COMMAND 2>FILE || show_and_fail FILE...
+show_and_fail() {
+    cat "$@"
+    return 1
+}
+
+# lines_matching COUNT PATTERN FILE: succeeds if the file can be read, and exactly COUNT lines match.
 lines_matching() {
     local found
-    found=$(grep -cE -- "$2" "$3" || true)
-    ((found == $1)) && return
+    found=$(grep -cE -- "$2" "$3" || (($? == 1))) || return
+    [[ $found == "$1" ]] && return
     echo "expected $1 lines to match '$2', found $found in:"
-    cat "$3"
-    return 1
+    show_and_fail "$3"
 }
