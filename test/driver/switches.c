@@ -69,7 +69,7 @@ static void counting(void)
         [SIMCUDA_CONTEXTS] = 1,        [SIMCUDA_STREAMS] = 1,
         [SIMCUDA_EVENTS] = 1,          [SIMCUDA_PENDING] = 1,
         [SIMCUDA_COPIES] = 5,          [SIMCUDA_COPIED_BYTES] = 32 * KIB + 32,
-        [SIMCUDA_CONTEXT_SWITCHES] = 2};
+        [SIMCUDA_TWO_ROW_UPLOADS] = 1, [SIMCUDA_CONTEXT_SWITCHES] = 2};
     for (enum simcuda_counter counter = 0; counter < SIMCUDA_COUNTERS; counter++)
         SAME(simcuda_count(counter), expected[counter]);
     SAME(simcuda_calls("cuMemcpyHtoD"), 2);

@@ -1,6 +1,7 @@
 #include "sim/context.h"
 
 #include "base/table.h"
+#include "sim/capture.h"
 #include "sim/devices.h"
 #include "sim/entry_points.h"
 #include "sim/handle.h"
@@ -58,6 +59,7 @@ static struct context *storage(bool primary, CUdevice device)
     }
     context->primary = primary;
     context->device = device;
+    context->parent = NULL;
     return context;
 }
 
@@ -68,6 +70,7 @@ static void begin(struct context *context)
     context->id = ++last_id;
     context->fault = CUDA_SUCCESS;
     context->peers = 0;
+    context->spare_stream = true;
     context->legacy = queue_create(context, true);
     counters[SIMCUDA_CONTEXTS]++;
 }
@@ -99,15 +102,51 @@ static CUresult find_primary(CUdevice device, struct context **context)
     return CUDA_SUCCESS;
 }
 
+static void retain(struct context *primary)
+{
+    if (!primary->alive)
+        begin(primary);
+    primary->retained++;
+}
+
+static void release(struct context *primary)
+{
+    if (primary->retained && --primary->retained == 0)
+        end(primary);
+}
+
+CUresult context_begin_green(CUdevice device, struct context **green)
+{
+    struct context *primary = NULL;
+    TRY(find_primary(device, &primary));
+    retain(primary);
+    *green = storage(false, device);
+    (*green)->parent = primary;
+    (*green)->flags = primary->flags;
+    begin(*green);
+    return CUDA_SUCCESS;
+}
+
+void context_end_green(struct context *green)
+{
+    struct context *primary = green->parent;
+    end(green);
+    release(primary);
+}
+
+struct context *context_find_green(const void *handle)
+{
+    struct context *context = find((CUcontext)handle);
+    return context && context->alive && context->parent ? context : NULL;
+}
+
 CUresult cuDevicePrimaryCtxRetain(CUcontext *handle, CUdevice device)
 {
     ENTER(NEED_INIT);
     struct context *context = NULL;
     REQUIRE(handle);
     TRY(find_primary(device, &context));
-    if (!context->alive)
-        begin(context);
-    context->retained++;
+    retain(context);
     *handle = context_handle(context);
     return CUDA_SUCCESS;
 }
@@ -117,8 +156,7 @@ CUresult cuDevicePrimaryCtxRelease(CUdevice device)
     ENTER(NEED_INIT);
     struct context *context = NULL;
     TRY(find_primary(device, &context));
-    if (context->retained && --context->retained == 0)
-        end(context);
+    release(context);
     return CUDA_SUCCESS;
 }
 
@@ -172,7 +210,7 @@ CUresult cuCtxDestroy(CUcontext handle)
     ENTER(NEED_INIT);
     REQUIRE(handle);
     struct context *context = find(handle);
-    if (!context || context->primary || !context->alive)
+    if (!context || context->primary || context->parent || !context->alive)
         return CUDA_ERROR_INVALID_CONTEXT;
     end(context);
     depth -= context_on_top() == context;
@@ -275,6 +313,7 @@ CUresult cuCtxGetFlags(unsigned *flags)
 CUresult cuCtxSynchronize(void)
 {
     ENTER(NEED_CONTEXT);
+    TRY(capture_check_context(call.context));
     return queue_finish_context(call.context);
 }
 
@@ -283,6 +322,7 @@ CUresult cuCtxSynchronize_v2(CUcontext handle)
     ENTER(NEED_INIT);
     struct context *context = find_or_current(handle);
     TRY(check_alive(context));
+    TRY(capture_check_context(context));
     return queue_finish_context(context);
 }
 

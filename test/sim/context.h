@@ -12,8 +12,11 @@ struct context {
     unsigned peers; /* a bit for each device whose memory kernels may use */
     int retained;
     unsigned long long id;
-    CUresult fault; /* sticky */
+    CUresult fault;    /* sticky */
+    bool spare_stream; /* whether one plain stream can still be made on a full GPU */
+    int draining;      /* threads that are in queue_drain */
     struct queue *legacy;
+    struct context *parent; /* the primary context, if this is a green one */
     struct context *next;
 };
 
@@ -22,6 +25,24 @@ CUresult context_current(struct context **context);
 
 /* Gives this thread's even if it is dead or absent. */
 struct context *context_on_top(void);
+
+/* A green context keeps its device's primary context alive. */
+CUresult context_begin_green(CUdevice device, struct context **green);
+void context_end_green(struct context *green);
+
+/* NULL unless the handle is that of a live green context. */
+struct context *context_find_green(const void *handle);
+
+/* The context that owns what is allocated, registered or mapped in this one. */
+static inline struct context *context_owner(struct context *context)
+{
+    return context->parent ? context->parent : context;
+}
+
+static inline bool context_includes(const struct context *context, const struct context *other)
+{
+    return other == context || other->parent == context;
+}
 
 static inline CUcontext context_handle(struct context *context)
 {

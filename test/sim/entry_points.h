@@ -46,6 +46,8 @@
     X(cuStreamGetPriority, _ptsz)                                                                                      \
     X(cuStreamGetCtx, _ptsz)                                                                                           \
     X(cuStreamIsCapturing, _ptsz)                                                                                      \
+    X(cuStreamBeginCapture, _v2_ptsz)                                                                                  \
+    X(cuStreamEndCapture, _ptsz)                                                                                       \
     X(cuStreamAddCallback, _ptsz)                                                                                      \
     X(cuLaunchHostFunc, _ptsz)                                                                                         \
     X(cuEventRecordWithFlags, _ptsz)

@@ -25,6 +25,7 @@ static const struct error {
     ERROR(INVALID_PTX, "the PTX does not compile"),
     ERROR(OPERATING_SYSTEM, "a system call failed"),
     ERROR(INVALID_HANDLE, "invalid resource handle"),
+    ERROR(ILLEGAL_STATE, "the operation does not fit the present state"),
     ERROR(NOT_FOUND, "named symbol not found"),
     ERROR(NOT_READY, "device not ready"),
     ERROR(ILLEGAL_ADDRESS, "illegal memory access"),
@@ -39,6 +40,10 @@ static const struct error {
     ERROR(NOT_PERMITTED, "operation not permitted"),
     ERROR(NOT_SUPPORTED, "operation not supported"),
     ERROR(SYSTEM_DRIVER_MISMATCH, "the driver does not match its kernel module"),
+    ERROR(STREAM_CAPTURE_UNSUPPORTED, "not permitted while a stream captures"),
+    ERROR(STREAM_CAPTURE_INVALIDATED, "an earlier error ruined the capture"),
+    ERROR(STREAM_CAPTURE_IMPLICIT, "the legacy stream would depend on a capturing stream"),
+    ERROR(CAPTURED_EVENT, "the event was last recorded in a capture"),
     ERROR(UNKNOWN, "unknown error"),
 };
 

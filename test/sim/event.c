@@ -1,6 +1,7 @@
 #include <stdlib.h>
 
 #include "base/clock.h"
+#include "sim/capture.h"
 #include "sim/handle.h"
 #include "sim/ipc.h"
 #include "sim/stream.h"
@@ -15,6 +16,7 @@ struct event {
     unsigned flags;
     int holders; /* the handle, and each pending record */
     struct mark mark;
+    unsigned long long capture; /* the one that took its last record, or 0 */
     uint64_t time;
     uint32_t word; /* 0 in an importer */
     atomic_ullong *shared;
@@ -61,6 +63,12 @@ static CUresult find(CUevent handle, struct event **event)
     return (*event)->context->fault;
 }
 
+static CUresult find_uncaptured(CUevent handle, struct event **event)
+{
+    TRY(find(handle, event));
+    return capture_check_event((*event)->capture);
+}
+
 CUresult cuEventCreate(CUevent *handle, unsigned flags)
 {
     ENTER(NEED_CONTEXT);
@@ -101,15 +109,17 @@ static CUresult add_record(const struct call *call, CUevent handle, CUstream str
     TRY(stream_queue(call, stream, &queue));
     if (queue_context(queue) != event->context)
         return CUDA_ERROR_INVALID_HANDLE;
+    event->capture = capture_of(queue);
+    if (event->capture)
+        return CUDA_SUCCESS;
     struct record *record = sim_allocate(sizeof *record);
-    record->operation = (struct operation){.run = run_record, .driven = event->shared != NULL, .unstoppable = true};
+    record->operation =
+        (struct operation){.run = run_record, .driven = event->shared != NULL, .unstoppable = true, .weightless = true};
     record->event = event;
     record->number = event->shared ? ++event->shared[RECORDED] : 0;
     event->holders++;
-    bool idle = queue_idle(queue);
     event->mark = queue_add(queue, &record->operation);
-    if (idle)
-        mark_wait(event->mark);
+    queue_settle();
     return CUDA_SUCCESS;
 }
 
@@ -133,6 +143,8 @@ CUresult cuCtxRecordEvent(CUcontext context, CUevent handle)
     TRY(find(handle, &event));
     if (context && context != context_handle(event->context))
         return CUDA_ERROR_INVALID_HANDLE;
+    TRY(capture_check_context(event->context));
+    event->capture = 0;
     event->mark = queue_mark_context(event->context);
     return CUDA_SUCCESS;
 }
@@ -152,7 +164,8 @@ CUresult cuEventQuery(CUevent handle)
 {
     ENTER(NEED_INIT);
     struct event *event = NULL;
-    TRY(find(handle, &event));
+    TRY(find_uncaptured(handle, &event));
+    TRY(capture_check_thread());
     struct shared_wait wait = latest_record(event);
     return mark_poll(event->mark) && record_completed(&wait.operation) ? event->context->fault : CUDA_ERROR_NOT_READY;
 }
@@ -161,7 +174,8 @@ CUresult cuEventSynchronize(CUevent handle)
 {
     ENTER(NEED_INIT);
     struct event *event = NULL;
-    TRY(find(handle, &event));
+    TRY(find_uncaptured(handle, &event));
+    TRY(capture_check_thread());
     const struct context *context = event->context;
     struct shared_wait wait = latest_record(event);
     mark_wait(event->mark);
@@ -176,14 +190,14 @@ CUresult cuStreamWaitEvent(CUstream stream, CUevent handle, unsigned flags)
     struct event *event = NULL;
     struct queue *queue = NULL;
     TRY(stream_queue(&call, stream, &queue));
-    TRY(find(handle, &event));
+    TRY(find_uncaptured(handle, &event));
     REQUIRE(flags == 0);
     struct shared_wait latest = latest_record(event);
     if (mark_passed(event->mark) && record_completed(&latest.operation))
         return CUDA_SUCCESS;
     struct shared_wait *wait = sim_allocate(sizeof *wait);
     *wait = latest;
-    wait->operation = (struct operation){.ready = record_completed, .after = event->mark};
+    wait->operation = (struct operation){.ready = record_completed, .weightless = true, .after = event->mark};
     queue_add(queue, &wait->operation);
     return CUDA_SUCCESS;
 }

@@ -1,10 +1,10 @@
-/* Handles of streams, events, modules and functions. None is ever reused, so a stale one is always noticed. */
+/* Handles of streams, events, modules, functions and graphs. None is ever reused, so a stale one is always noticed. */
 #ifndef GPUFERRY_SIM_HANDLE_H
 #define GPUFERRY_SIM_HANDLE_H
 
 #include "sim/call.h"
 
-enum handle_kind { HANDLE_STREAM, HANDLE_EVENT, HANDLE_MODULE, HANDLE_FUNCTION, HANDLE_PHYSICAL };
+enum handle_kind { HANDLE_STREAM, HANDLE_EVENT, HANDLE_MODULE, HANDLE_FUNCTION, HANDLE_PHYSICAL, HANDLE_GRAPH };
 
 /* `release` is called with the object when the handle is closed or `context` (which may be NULL) ends. */
 void *handle_open(enum handle_kind kind, struct context *context, void *object, void (*release)(void *object));

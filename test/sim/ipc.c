@@ -148,13 +148,13 @@ static CUresult open_memory(struct context *context, CUdeviceptr *address, CUipc
 CUresult cuIpcOpenMemHandle(CUdeviceptr *address, CUipcMemHandle handle, unsigned flags)
 {
     ENTER(NEED_CONTEXT);
-    return open_memory(call.context, address, handle, flags, false);
+    return open_memory(context_owner(call.context), address, handle, flags, false);
 }
 
 CUresult cuIpcOpenMemHandle_v2(CUdeviceptr *address, CUipcMemHandle handle, unsigned flags)
 {
     ENTER(NEED_CONTEXT);
-    return open_memory(call.context, address, handle, flags, true);
+    return open_memory(context_owner(call.context), address, handle, flags, true);
 }
 
 CUresult cuIpcCloseMemHandle(CUdeviceptr address)
@@ -163,7 +163,7 @@ CUresult cuIpcCloseMemHandle(CUdeviceptr address)
     struct region *region = region_starting(address, REGION_IMPORTED);
     REQUIRE(region);
     if (import_of(region)->opens == 1)
-        queue_finish_context(region->context);
+        queue_drain(region->context);
     region = region_starting(address, REGION_IMPORTED);
     REQUIRE(region);
     if (--import_of(region)->opens == 0)

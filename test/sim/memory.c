@@ -1,6 +1,7 @@
 /* Device, pool and managed allocations. */
 #include <sys/mman.h>
 
+#include "sim/capture.h"
 #include "sim/devices.h"
 #include "sim/region.h"
 #include "sim/stream.h"
@@ -35,7 +36,12 @@ CUresult cuMemAlloc(CUdeviceptr *address, size_t bytes)
 {
     ENTER(NEED_CONTEXT);
     REQUIRE(address && bytes);
-    return allocate(address, bytes, call.context->device, call.context);
+    TRY(capture_check_thread());
+    CUresult result = allocate(address, bytes, call.context->device, context_owner(call.context));
+    /* On a GPU, a small allocation fails only after others have used up the room that a first stream would take. */
+    if (result && bytes <= HEAP_GRANULE / 2)
+        call.context->spare_stream = false;
+    return result;
 }
 
 CUresult cuMemAllocPitch(CUdeviceptr *address, size_t *pitch, size_t width, size_t height, unsigned element)
@@ -46,7 +52,7 @@ CUresult cuMemAllocPitch(CUdeviceptr *address, size_t *pitch, size_t width, size
     if (width > PITCH_MAX || __builtin_mul_overflow(round_up(width, PITCH_UNIT), height, &bytes))
         return CUDA_ERROR_OUT_OF_MEMORY;
     *pitch = bytes / height;
-    return allocate(address, bytes, call.context->device, call.context);
+    return allocate(address, bytes, call.context->device, context_owner(call.context));
 }
 
 static void release_managed(struct region *region)
@@ -68,7 +74,7 @@ CUresult cuMemAllocManaged(CUdeviceptr *address, size_t bytes, unsigned flags)
                                 .start = *address,
                                 .size = bytes,
                                 .bytes = memory,
-                                .context = call.context,
+                                .context = context_owner(call.context),
                                 .device = call.context->device,
                                 .release = release_managed});
     return CUDA_SUCCESS;
@@ -98,8 +104,9 @@ CUresult cuMemFree(CUdeviceptr address)
         return CUDA_SUCCESS;
     struct region *region = freeable(address);
     REQUIRE(region);
+    TRY(capture_check_thread());
     if (region->context)
-        TRY(queue_finish_context(region->context));
+        TRY(queue_drain(region->context));
     region = freeable(address);
     REQUIRE(region);
     region_remove(region);

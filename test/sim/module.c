@@ -79,7 +79,7 @@ void *sim_kernel_memory(unsigned long long address, size_t bytes)
 static CUresult run_launch(struct operation *operation, struct context *context)
 {
     const struct launch *launch = (struct launch *)operation;
-    running.context = context;
+    running.context = context_owner(context);
     running.last_used = NULL;
     if (setjmp(running.fault))
         return CUDA_ERROR_ILLEGAL_ADDRESS;
@@ -106,7 +106,7 @@ static CUresult load(struct context *context, CUmodule *handle, const char *ptx)
         return CUDA_ERROR_INVALID_IMAGE;
     if (!strstr(ptx, ".target"))
         return CUDA_ERROR_INVALID_PTX;
-    TRY(queue_finish_context(context));
+    TRY(queue_drain(context_owner(context)));
     struct module *module = sim_allocate(sizeof *module);
     for (const struct kernel *kernel = kernels; kernel; kernel = kernel->next) {
         if (!has_entry(ptx, kernel->name))

@@ -249,6 +249,18 @@ CUresult cuStreamIsCapturing_ptsz(CUstream stream, int *status)
     return cuStreamIsCapturing(stream, status);
 }
 
+CUresult cuStreamBeginCapture_v2_ptsz(CUstream stream, int mode)
+{
+    FORWARD_PER_THREAD();
+    return cuStreamBeginCapture(stream, mode);
+}
+
+CUresult cuStreamEndCapture_ptsz(CUstream stream, CUgraph *graph)
+{
+    FORWARD_PER_THREAD();
+    return cuStreamEndCapture(stream, graph);
+}
+
 CUresult cuStreamAddCallback_ptsz(CUstream stream, CUstreamCallback callback, void *data, unsigned flags)
 {
     FORWARD_PER_THREAD();

@@ -65,7 +65,7 @@ static void add(enum region_kind kind, struct context *context, void *memory, si
                                 .start = as_address(memory),
                                 .size = bytes,
                                 .bytes = memory,
-                                .context = context,
+                                .context = context_owner(context),
                                 .device = context->device,
                                 .flags = flags | CU_MEMHOSTALLOC_DEVICEMAP,
                                 .watched = watched,
@@ -103,7 +103,7 @@ static CUresult unpin(void *address, enum region_kind kind)
 {
     struct region *region = region_starting(as_address(address), kind);
     REQUIRE(region);
-    queue_finish_context(region->context);
+    queue_drain(region->context);
     region = region_starting(as_address(address), kind);
     REQUIRE(region);
     region_remove(region);

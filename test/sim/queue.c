@@ -5,6 +5,7 @@
 
 #include "base/clock.h"
 #include "base/table.h"
+#include "sim/capture.h"
 
 enum { QUEUE_DEPTH = 1024 };
 
@@ -45,6 +46,11 @@ void queue_retire(struct queue *queue)
 struct context *queue_context(const struct queue *queue)
 {
     return queue->context;
+}
+
+bool queue_blocking(const struct queue *queue)
+{
+    return queue->blocking;
 }
 
 bool mark_passed(struct mark mark)
@@ -198,6 +204,10 @@ static size_t count_turns(const struct queue *queue)
 
 struct mark queue_add(struct queue *queue, struct operation *operation)
 {
+    if (capture_of(queue)) {
+        free(operation);
+        return (struct mark){0};
+    }
     size_t turns = count_turns(queue);
     if (turns)
         operation->implied = sim_allocate(turns * sizeof *operation->implied);
@@ -222,9 +232,17 @@ struct mark queue_add(struct queue *queue, struct operation *operation)
     return mark;
 }
 
-bool queue_idle(const struct queue *queue)
+void queue_settle(void)
 {
-    return !queue->operations && !count_turns(queue);
+    for (struct queue *queue = busy; queue;) {
+        const struct operation *first = queue->operations;
+        if (first->weightless && !awaited_by(first) && (!first->ready || first->ready(first))) {
+            run_first(queue);
+            queue = busy;
+        } else {
+            queue = queue->next;
+        }
+    }
 }
 
 /* Which other queues of its context a wait for `queue` takes in. */
@@ -232,7 +250,7 @@ typedef bool relation(const struct queue *queue, const struct queue *other);
 
 static bool same_context(const struct queue *queue, const struct queue *other)
 {
-    return other->context == queue->context;
+    return context_includes(queue->context, other->context);
 }
 
 static bool synchronised_with(const struct queue *queue, const struct queue *other)
@@ -275,11 +293,13 @@ bool queue_poll(struct queue *queue)
 
 CUresult queue_await_turn(struct queue *queue)
 {
+    TRY(capture_check_wait(queue));
     return finish(queue, takes_turns);
 }
 
 CUresult queue_finish(struct queue *queue)
 {
+    TRY(capture_check_wait(queue));
     return finish(queue, synchronised_with);
 }
 
@@ -288,13 +308,22 @@ CUresult queue_finish_context(struct context *context)
     return context->alive ? finish(context->legacy, same_context) : CUDA_SUCCESS;
 }
 
+CUresult queue_drain(struct context *context)
+{
+    context->draining++;
+    CUresult result = queue_finish_context(context);
+    context->draining--;
+    return result;
+}
+
 struct mark queue_mark_context(struct context *context)
 {
+    queue_settle();
     struct mark mark = {0}, *ends = ends_of(context->legacy, same_context);
     struct queue *queue = queue_create(context, false);
     for (const struct mark *end = ends; end->queue; end++) {
         struct operation *operation = sim_allocate(sizeof *operation);
-        operation->after = *end;
+        *operation = (struct operation){.weightless = true, .after = *end};
         mark = queue_add(queue, operation);
     }
     queue_retire(queue);

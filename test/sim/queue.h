@@ -26,6 +26,7 @@ struct operation {
     bool on_host;      /* runs in the queue's own thread, without the lock */
     bool driven;       /* runs soon even if nobody asks */
     bool unstoppable;  /* runs in a ruined context too */
+    bool weightless;   /* a record or a wait, which gives the GPU nothing to do */
     struct mark after; /* in any queue */
 
     struct mark *implied; /* what the rules of the legacy stream add */
@@ -41,10 +42,13 @@ void queue_retire(struct queue *queue);
 
 struct context *queue_context(const struct queue *queue);
 
+bool queue_blocking(const struct queue *queue);
+
+/* A queue that captures drops the operation, and gives a mark that has passed. */
 struct mark queue_add(struct queue *queue, struct operation *operation);
 
-/* Whether a new operation would come after nothing. */
-bool queue_idle(const struct queue *queue);
+/* Runs the weightless operations that have nothing before them, so that they do not make an idle stream look busy. */
+void queue_settle(void);
 
 /* Whether queue_finish would have nothing to wait for. */
 bool queue_poll(struct queue *queue);
@@ -53,6 +57,9 @@ bool queue_poll(struct queue *queue);
 CUresult queue_await_turn(struct queue *queue);
 CUresult queue_finish(struct queue *queue);
 CUresult queue_finish_context(struct context *context);
+
+/* As queue_finish_context, for the calls that keep other threads from starting copies while they wait. */
+CUresult queue_drain(struct context *context);
 
 /* A mark that passes when all that is queued in the context now is done. */
 struct mark queue_mark_context(struct context *context);

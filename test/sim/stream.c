@@ -3,7 +3,10 @@
 #include <stdlib.h>
 
 #include "base/table.h"
+#include "sim/capture.h"
+#include "sim/devices.h"
 #include "sim/handle.h"
+#include "sim/heap.h"
 
 enum { PRIORITY_GREATEST = -5 };
 
@@ -27,16 +30,24 @@ static pthread_key_t own_streams;
 static void release_stream(void *object)
 {
     struct stream *stream = object;
+    capture_forget(stream->queue);
     queue_retire(stream->queue);
     counters[SIMCUDA_STREAMS] -= !stream->per_thread;
     free(stream);
+}
+
+/* A stream needs device memory, though too little to count. */
+static CUresult check_room(const struct context *context)
+{
+    return heap_used(device_card(context->device)) + HEAP_GRANULE > switches.memory ? CUDA_ERROR_OUT_OF_MEMORY
+                                                                                    : CUDA_SUCCESS;
 }
 
 static CUstream open_stream(struct context *context, struct stream model)
 {
     struct stream *stream = sim_allocate(sizeof *stream);
     *stream = model;
-    stream->queue = queue_create(context, model.flags == CU_STREAM_DEFAULT);
+    stream->queue = queue_create(context, model.flags == CU_STREAM_DEFAULT && !context->parent);
     counters[SIMCUDA_STREAMS] += !stream->per_thread;
     return handle_open(HANDLE_STREAM, context, stream, release_stream);
 }
@@ -58,17 +69,21 @@ __attribute__((constructor)) static void create_key(void)
     pthread_key_create(&own_streams, close_own_streams);
 }
 
-static CUstream own_stream(struct context *context)
+static CUresult own_stream(struct context *context, CUstream *handle)
 {
+    if (context->parent)
+        return CUDA_ERROR_INVALID_HANDLE;
     struct own_stream *list = pthread_getspecific(own_streams), *own = NULL;
     LL_SEARCH_SCALAR(list, own, context_id, context->id);
     if (!own) {
+        TRY(check_room(context));
         own = sim_allocate(sizeof *own);
         *own =
             (struct own_stream){context->id, context, open_stream(context, (struct stream){.per_thread = true}), list};
         pthread_setspecific(own_streams, own);
     }
-    return own->handle;
+    *handle = own->handle;
+    return CUDA_SUCCESS;
 }
 
 static const struct stream *created_stream(CUstream handle)
@@ -89,13 +104,13 @@ static CUresult describe(const struct call *call, CUstream handle, struct stream
         *stream = (struct stream){.queue = context->legacy};
         if (handle == CU_STREAM_LEGACY)
             return CUDA_SUCCESS;
-        handle = own_stream(context);
+        TRY(own_stream(context, &handle));
     }
     *stream = *created_stream(handle);
     return queue_context(stream->queue)->fault;
 }
 
-CUresult stream_queue(const struct call *call, CUstream handle, struct queue **queue)
+CUresult stream_find(const struct call *call, CUstream handle, struct queue **queue)
 {
     struct stream stream;
     TRY(describe(call, handle, &stream));
@@ -103,10 +118,20 @@ CUresult stream_queue(const struct call *call, CUstream handle, struct queue **q
     return CUDA_SUCCESS;
 }
 
+CUresult stream_queue(const struct call *call, CUstream handle, struct queue **queue)
+{
+    TRY(stream_find(call, handle, queue));
+    return capture_check_use(*queue);
+}
+
 static CUresult create(struct context *context, CUstream *handle, unsigned flags, int priority)
 {
     REQUIRE(handle && flags <= CU_STREAM_NON_BLOCKING);
     priority = priority < PRIORITY_GREATEST ? PRIORITY_GREATEST : priority;
+    if (priority >= 0 && context->spare_stream)
+        context->spare_stream = false;
+    else
+        TRY(check_room(context));
     *handle = open_stream(context, (struct stream){.flags = flags, .priority = priority > 0 ? 0 : priority});
     return CUDA_SUCCESS;
 }
@@ -166,30 +191,9 @@ CUresult cuStreamGetCtx(CUstream stream, CUcontext *context)
 {
     ENTER(NEED_INIT);
     struct queue *queue = NULL;
-    TRY(stream_queue(&call, stream, &queue));
+    TRY(stream_find(&call, stream, &queue));
     REQUIRE(context);
     *context = context_handle(queue_context(queue));
-    return CUDA_SUCCESS;
-}
-
-CUresult cuStreamIsCapturing(CUstream stream, int *status)
-{
-    ENTER(NEED_INIT);
-    struct queue *queue = NULL;
-    TRY(stream_queue(&call, stream, &queue));
-    REQUIRE(status);
-    *status = 0;
-    return CUDA_SUCCESS;
-}
-
-CUresult cuThreadExchangeStreamCaptureMode(int *mode)
-{
-    ENTER(NEED_INIT);
-    static _Thread_local int current;
-    REQUIRE(mode && *mode >= 0 && *mode <= 2);
-    int previous = current;
-    current = *mode;
-    *mode = previous;
     return CUDA_SUCCESS;
 }
 
@@ -198,6 +202,8 @@ CUresult cuStreamQuery(CUstream stream)
     ENTER(NEED_INIT);
     struct queue *queue = NULL;
     TRY(stream_queue(&call, stream, &queue));
+    TRY(capture_check_wait(queue));
+    TRY(capture_check_thread());
     return queue_poll(queue) ? queue_context(queue)->fault : CUDA_ERROR_NOT_READY;
 }
 
@@ -206,6 +212,7 @@ CUresult cuStreamSynchronize(CUstream stream)
     ENTER(NEED_INIT);
     struct queue *queue = NULL;
     TRY(stream_queue(&call, stream, &queue));
+    TRY(capture_check_thread());
     return queue_finish(queue);
 }
 

@@ -112,6 +112,7 @@ static CUresult upload_pageable(struct queue *queue, struct side to, struct side
 static void count_copy(const struct region *to, const struct region *from, struct shape shape)
 {
     counters[SIMCUDA_COPIES]++;
+    counters[SIMCUDA_TWO_ROW_UPLOADS] += shape.rows == 2 && region_on_host(from) && !region_on_host(to);
     counters[SIMCUDA_COPIED_BYTES] += (long long)volume(shape);
     bool inlined = shape.rows * shape.slices == 1 && shape.width <= (from ? INLINE_PINNED_MAX : INLINE_PAGEABLE_MAX);
     bool managed = (to && to->kind == REGION_MANAGED) || (from && from->kind == REGION_MANAGED);
@@ -132,6 +133,8 @@ CUresult transfer_copy(const struct call *call, struct side to, struct side from
     TRY(stream_queue(call, synchronous ? NULL : stream, &queue));
     if (!shape.width || !shape.rows || !shape.slices)
         return CUDA_SUCCESS;
+    for (const struct context *owner = context_owner(queue_context(queue)); owner->draining;)
+        queue_pause();
     REQUIRE(reach(to, shape) && reach(from, shape));
     const struct region *target = region_at(to.start), *source = region_at(from.start);
     count_copy(target, source, shape);

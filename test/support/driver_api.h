@@ -6,6 +6,9 @@
 
 typedef unsigned long long CUmemGenericAllocationHandle;
 typedef struct CUmemPoolHandle_st *CUmemoryPool;
+typedef struct CUgreenCtx_st *CUgreenCtx;
+typedef struct CUdevResourceDesc_st *CUdevResourceDesc;
+typedef void *CUgraph;
 typedef void (*CUhostFn)(void *data);
 typedef void (*CUstreamCallback)(CUstream stream, CUresult status, void *data);
 
@@ -25,11 +28,20 @@ typedef struct {
     int flags;
 } CUmemAccessDesc;
 
+typedef struct {
+    int type;
+    unsigned char _internal_padding[92];
+    unsigned char _oversize[48];
+} CUdevResource;
+
 enum {
     CUDA_ERROR_INVALID_IMAGE = 200,
+    CUDA_ERROR_ILLEGAL_STATE = 401,
     CUDA_ERROR_PEER_ACCESS_ALREADY_ENABLED = 704,
     CUDA_ERROR_PEER_ACCESS_NOT_ENABLED = 705,
     CUDA_ERROR_MISALIGNED_ADDRESS = 716,
+    CUDA_ERROR_STREAM_CAPTURE_IMPLICIT = 906,
+    CUDA_ERROR_CAPTURED_EVENT = 907,
 };
 
 enum {
@@ -48,6 +60,13 @@ enum {
 };
 
 enum { CU_DEVICE_CPU = -1 };
+enum { CU_DEV_RESOURCE_TYPE_SM = 1, CU_GREEN_CTX_DEFAULT_STREAM = 1 };
+enum { CU_STREAM_CAPTURE_MODE_GLOBAL = 0, CU_STREAM_CAPTURE_MODE_THREAD_LOCAL = 1 };
+enum {
+    CU_STREAM_CAPTURE_STATUS_NONE = 0,
+    CU_STREAM_CAPTURE_STATUS_ACTIVE = 1,
+    CU_STREAM_CAPTURE_STATUS_INVALIDATED = 2
+};
 enum { CU_EVENT_DEFAULT = 0, CU_EVENT_BLOCKING_SYNC = 1 };
 enum { CU_MEMHOSTALLOC_PORTABLE = 1, CU_MEMHOSTALLOC_DEVICEMAP = 2 };
 enum { CU_MEM_ALLOCATION_TYPE_PINNED = 1, CU_MEM_LOCATION_TYPE_DEVICE = 1, CU_MEM_ACCESS_FLAGS_PROT_READWRITE = 3 };
@@ -72,6 +91,14 @@ enum {
     X(cuCtxGetStreamPriorityRange, , (int *least, int *greatest))                                                      \
     X(cuCtxEnablePeerAccess, , (CUcontext peer, unsigned flags))                                                       \
     X(cuCtxDisablePeerAccess, , (CUcontext peer))                                                                      \
+    X(cuDeviceGetDevResource, , (CUdevice device, CUdevResource * resource, int type))                                 \
+    X(cuDevSmResourceSplitByCount, ,                                                                                   \
+      (CUdevResource * groups, unsigned *count, const CUdevResource *whole, CUdevResource *rest, unsigned flags,       \
+       unsigned least))                                                                                                \
+    X(cuDevResourceGenerateDesc, , (CUdevResourceDesc * description, CUdevResource * resources, unsigned count))       \
+    X(cuGreenCtxCreate, , (CUgreenCtx * green, CUdevResourceDesc description, CUdevice device, unsigned flags))        \
+    X(cuGreenCtxDestroy, , (CUgreenCtx green))                                                                         \
+    X(cuCtxFromGreenCtx, , (CUcontext * context, CUgreenCtx green))                                                    \
     X(cuPointerGetAttribute, , (void *value, int attribute, CUdeviceptr address))                                      \
     X(cuPointerSetAttribute, , (const void *value, int attribute, CUdeviceptr address))                                \
     X(cuMemAllocPitch, _v2, (CUdeviceptr * address, size_t * pitch, size_t width, size_t height, unsigned element))    \
@@ -125,6 +152,9 @@ enum {
     X(cuStreamGetPriority, , (CUstream stream, int *priority))                                                         \
     X(cuStreamGetCtx, , (CUstream stream, CUcontext * context))                                                        \
     X(cuStreamIsCapturing, , (CUstream stream, int *status))                                                           \
+    X(cuStreamBeginCapture, _v2, (CUstream stream, int mode))                                                          \
+    X(cuStreamEndCapture, , (CUstream stream, CUgraph * graph))                                                        \
+    X(cuGraphDestroy, , (CUgraph graph))                                                                               \
     X(cuStreamAddCallback, , (CUstream stream, CUstreamCallback callback, void *data, unsigned flags))                 \
     X(cuLaunchHostFunc, , (CUstream stream, CUhostFn function, void *data))                                            \
     X(cuEventRecordWithFlags, , (CUevent event, CUstream stream, unsigned flags))                                      \
