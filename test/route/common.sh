@@ -1,0 +1,13 @@
+# shellcheck shell=bash
+# Jobs on the mock CUDA-aware MPI of aware.h.
+
+# mpi_aware ABI RANKS [VARIABLE=VALUE...] PROGRAM...: an MPI job with the shim, over the mock.
+mpi_aware() {
+    local mock=$BIN/$1/route/libaware.so
+    # Open MPI's CUDA transport is known by the name of its file.
+    if [[ $1 == openmpi ]]; then
+        ln -sf "$mock" "$SCRATCH/mca_btl_smcuda.mock.so"
+        mock=$SCRATCH/mca_btl_smcuda.mock.so
+    fi
+    mpi_bare "$1" "$2" "$(preload "$SHIM" "$mock")" "${@:3}"
+}
