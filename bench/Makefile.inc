@@ -3,7 +3,7 @@
 bench_sources = bench/main.c bench/measure.c bench/pairs.c bench/faces.c bench/collectives.c bench/host.c
 bench_programs = $(MPI_ABIS:%=bench/%/bench) $(MPI_ABIS:%=bench/%/load) $(MPI_ABIS:%=examples/%/heat)
 
-$(MPI_ABIS:%=bench/%/bench): $(bench_sources) bench/bench.h
+$(MPI_ABIS:%=bench/%/bench): $(bench_sources) bench/bench.h bench/spin.h
 $(MPI_ABIS:%=bench/%/load): bench/load.c
 $(MPI_ABIS:%=examples/%/heat): examples/heat.c examples/heat_step.h
 
@@ -15,5 +15,5 @@ $(bench_programs): $(test_headers) | $(test_driver)
 
 noinst_DATA += $(bench_programs)
 CLEANFILES += $(bench_programs)
-EXTRA_DIST += $(bench_sources) bench/bench.h bench/compare bench/load.c bench/load-table examples/heat.c examples/heat_step.h \
-	$(patsubst %,bench/comparison/%.py,__init__ chart launch results table)
+EXTRA_DIST += $(bench_sources) bench/bench.h bench/spin.h bench/compare bench/load.c bench/load-table \
+	examples/heat.c examples/heat_step.h $(patsubst %,bench/comparison/%.py,__init__ chart launch results table)

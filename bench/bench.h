@@ -49,6 +49,9 @@ struct benchmark {
     /* The time of a run is divided by this. With 0 it is a collective: it follows a barrier, and the slowest counts. */
     int operations;
 
+    /* In place of `run`, where only a part of it counts: returns the nanoseconds of that part. */
+    uint64_t (*run_timed)(const struct job *job);
+
     /* In place of the above, for a figure that is read rather than timed. */
     double (*read)(const struct job *job);
 };

@@ -10,15 +10,22 @@ enum { WARM_UPS = 3, FEWEST_SAMPLES = 5, MOST_SAMPLES = 2000 };
 /* The seconds after which a case does without the rest of its fewest runs. */
 static const double PATIENCE = 0.3;
 
+static uint64_t time_run(const struct job *job)
+{
+    if (job->benchmark->run_timed)
+        return job->benchmark->run_timed(job);
+    uint64_t start = clock_now();
+    job->benchmark->run(job);
+    return clock_now() - start;
+}
+
 static void run_batch(const struct job *job, double *seconds, int runs)
 {
     const struct benchmark *benchmark = job->benchmark;
     for (int i = 0; i < runs; i++) {
         if (benchmark->operations == 0)
             OK(MPI_Barrier(WORLD));
-        uint64_t start = clock_now();
-        benchmark->run(job);
-        seconds[i] = (double)(clock_now() - start) / SECOND;
+        seconds[i] = (double)time_run(job) / SECOND;
     }
 }
 

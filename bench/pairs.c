@@ -1,5 +1,7 @@
-/* Contiguous messages between two ranks: ping-pong, and a window of sends as in osu_bw. */
+/* Contiguous messages between two ranks: ping-pong, a window of sends as in osu_bw, and a swap beside a kernel. */
+#include "base/clock.h"
 #include "bench.h"
+#include "spin.h"
 
 enum { WINDOW = 64 };
 
@@ -93,6 +95,48 @@ static bool window_arrived(const struct job *job, unsigned seed)
     return job->rank % 2 == 0 || arrived(job, seed);
 }
 
+static CUfunction spin_kernel(void)
+{
+    static CUfunction kernel;
+    if (!kernel) {
+        CUmodule module = NULL;
+        OK(cuModuleLoadData(&module, SPIN_PTX));
+        OK(cuModuleGetFunction(&kernel, module, SPIN_KERNEL));
+    }
+    return kernel;
+}
+
+/* By hand, the upload has a stream of its own, as it would in a program that means to overlap. */
+static void land_beside_kernel(const struct job *job)
+{
+    static CUstream stream;
+    if (!stream)
+        OK(cuStreamCreate(&stream, CU_STREAM_NON_BLOCKING));
+    OK(cuMemcpyHtoDAsync(as_address(job->in), job->pinned_in, job->bytes, stream));
+    OK(cuStreamSynchronize(stream));
+}
+
+static uint64_t overlap(const struct job *job)
+{
+    CUfunction kernel = spin_kernel();
+    unsigned long long nanoseconds = 5 * MILLISECOND;
+    MPI_Request requests[2];
+    uint64_t start = clock_now();
+    OK(MPI_Irecv(landing(job, 0), (int)job->bytes, MPI_BYTE, job->peer, 0, WORLD, &requests[0]));
+    OK(MPI_Isend(ready_to_send(job, 0), (int)job->bytes, MPI_BYTE, job->peer, 0, WORLD, &requests[1]));
+    uint64_t spent = clock_now() - start;
+
+    OK(cuLaunchKernel(kernel, 1, 1, 1, 1, 1, 1, 0, NULL, (void *[]){&nanoseconds}, NULL));
+
+    start = clock_now();
+    OK(MPI_Waitall(2, requests, MPI_STATUSES_IGNORE));
+    if (job->by_hand)
+        land_beside_kernel(job);
+    spent += clock_now() - start;
+    OK(cuStreamSynchronize(NULL));
+    return spent;
+}
+
 const struct benchmark pair_benchmarks[] = {
     {.name = "pingpong",
      .unit = "us",
@@ -112,5 +156,13 @@ const struct benchmark pair_benchmarks[] = {
      .run = window,
      .arrived = window_arrived,
      .operations = WINDOW},
+    {.name = "overlap",
+     .unit = "us",
+     .need = NEEDS_DEVICE,
+     .sizes = {4 * KIB, 512 * KIB},
+     .room = one_message,
+     .prepare = prepare,
+     .run_timed = overlap,
+     .arrived = arrived},
     {0},
 };
