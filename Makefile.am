@@ -66,4 +66,4 @@ dist-hook:
 	find $(distdir) \( -name __pycache__ -o -name '*~' \) -prune -exec rm -rf {} +
 
 # A tarball is tried by building every test and running those of the loader, the command and the engine.
-AM_DISTCHECK_CONFIGURE_FLAGS = --enable-werror TEST_FOLDERS='base chain cli coverage datatype'
+AM_DISTCHECK_CONFIGURE_FLAGS = --enable-werror --enable-assertions TEST_FOLDERS='base chain cli coverage datatype'

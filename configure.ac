@@ -24,6 +24,9 @@ AC_ARG_ENABLE([werror], [AS_HELP_STRING([--enable-werror], [treat compiler warni
 AS_IF([test "x$enable_werror" = xyes], [WERROR=-Werror])
 AC_SUBST([WERROR])
 
+AC_ARG_ENABLE([assertions], [AS_HELP_STRING([--enable-assertions], [check changes of state and held locks, for testing])])
+AS_IF([test "x$enable_assertions" = xyes], [AC_DEFINE([ENABLE_ASSERTIONS], [1], [Check invariants at run time.])])
+
 AC_ARG_VAR([TEST_FOLDERS], [the folders of test/ that make check runs (default: all)])
 
 GPUFERRY_MPI([openmpi], [OPENMPI], [Open MPI], [OPEN_MPI])

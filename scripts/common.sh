@@ -116,7 +116,7 @@ quietly() {
 configure_tree() {
     [[ -f $SOURCE/configure ]] || quietly autoreconf --install "$SOURCE"
     if (($#)) || [[ ! -f $BUILD/Makefile ]]; then
-        quietly "$(realpath --no-symlinks --relative-to="$BUILD" "$SOURCE")/configure" "$@"
+        quietly "$(realpath --no-symlinks --relative-to="$BUILD" "$SOURCE")/configure" --enable-assertions "$@"
     fi
 }
 

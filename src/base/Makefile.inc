@@ -18,4 +18,6 @@ front_sources += \
 
 engine_sources += \
 	src/base/array.h \
+	src/base/assertion.h \
+	src/base/stopwatch.h \
 	src/base/tuning.h

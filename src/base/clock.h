@@ -1,6 +1,7 @@
 #ifndef GPUFERRY_BASE_CLOCK_H
 #define GPUFERRY_BASE_CLOCK_H
 
+#include <stdbool.h>
 #include <stdint.h>
 #include <time.h>
 
@@ -25,6 +26,16 @@ static inline uint64_t clock_now(void)
 static inline uint64_t clock_coarse(void)
 {
     return clock_read(CLOCK_MONOTONIC_COARSE);
+}
+
+/* For what is done at most once in each `interval`. `*due` starts at zero. */
+static inline bool clock_is_due(_Atomic uint64_t *due, uint64_t interval)
+{
+    uint64_t now = clock_now();
+    if (now < *due)
+        return false;
+    *due = now + interval;
+    return true;
 }
 
 #endif

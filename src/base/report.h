@@ -16,6 +16,9 @@ enum report_route {
     REPORT_ROUTES,
 };
 
+/* The route's word in the report. */
+const char *report_route_name(enum report_route route) SHARED(report_route_name);
+
 /* The time to hand to report_transfer. */
 uint64_t report_start(void) SHARED(report_start);
 

@@ -27,6 +27,11 @@ static const char *const route_names[REPORT_ROUTES] = {
     [REPORT_NODE_COLLECTIVE] = "node_collective",
 };
 
+const char *report_route_name(enum report_route route)
+{
+    return route_names[route];
+}
+
 struct identity {
     int rank;
     char name[32]; /* the rank, or "pid1234" for a process that has none */

@@ -2,10 +2,11 @@
 
 #include <stdarg.h>
 #include <stdio.h>
+#include <stdlib.h>
 
 #include "base/message.h"
 
-static FRONT_THREAD_LOCAL struct {
+static FRONT_THREAD_LOCAL struct failure {
     const char *remedy;
     char cause[200];
 } latest;
@@ -34,4 +35,25 @@ void status_print(const char *call)
 const char *status_cause(void)
 {
     return latest.cause;
+}
+
+void outcome_note(struct outcome *outcome, enum status status)
+{
+    if (status == STATUS_OK || outcome->status != STATUS_OK)
+        return;
+    *outcome = (struct outcome){status, malloc(sizeof latest)};
+    if (outcome->failure)
+        *outcome->failure = latest;
+}
+
+enum status outcome_take(struct outcome *outcome)
+{
+    enum status status = outcome->status;
+    if (outcome->failure)
+        latest = *outcome->failure;
+    else if (status != STATUS_OK)
+        status_note_no_memory("the cause of a transfer's failure");
+    free(outcome->failure);
+    *outcome = (struct outcome){0};
+    return status;
 }

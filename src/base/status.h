@@ -35,4 +35,16 @@ void status_print(const char *call) SHARED(status_print);
 /* The cause of this thread's latest failure, for a log line. */
 const char *status_cause(void) SHARED(status_cause);
 
+/* The first failure of an operation that lasts beyond one call, or passes between threads. Starts as all zeros. */
+struct outcome {
+    enum status status;
+    struct failure *failure;
+};
+
+/* Keeps this thread's latest failure, if `status` is one and the outcome has none yet. */
+void outcome_note(struct outcome *outcome, enum status status) SHARED(outcome_note);
+
+/* Empties the outcome and returns its status. Its failure, if any, becomes this thread's latest. */
+enum status outcome_take(struct outcome *outcome) SHARED(outcome_take);
+
 #endif

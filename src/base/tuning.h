@@ -33,6 +33,7 @@
 /* ---- The same-node transport ---- */
 
 /* A download into a slot goes in about four pieces, so that the upload overlaps it. Smaller ones are all overhead. */
+#define SLOT_PIECES 4
 #define SLOT_PIECE_MIN ((size_t)128 << 10)
 
 /* A spill is pageable, so its copies block. This much takes about half a millisecond. */
@@ -75,6 +76,15 @@
 #define INLINE_PINNED_UPLOAD_MAX ((size_t)24 << 10)
 #define INLINE_UPLOAD_FAST_MAX ((size_t)6 << 10)
 
+/* The events that a context keeps for fences. While that many are out, a new fence is asked about at once. */
+#define FENCE_EVENTS 256
+
+/* The points of a stream that can be watched at once. */
+#define STREAM_MARKS 32
+
+/* A doorbell that has not rung by then is no quicker than the driver, which also tells of failures. */
+#define DOORBELL_WATCH (50 * MICROSECOND)
+
 /* Enough threads to fill any GPU; each loops over the rest of the work. */
 #define KERNEL_BLOCK_THREADS 256
 #define KERNEL_BLOCKS_MAX 8192
@@ -100,6 +110,9 @@
 #define PACK_TABLES_SMALL ((size_t)2 << 20)
 #define PACK_TABLES_LARGE ((size_t)26 << 20)
 
+/* A reduction without its kernel downloads this much at a time, from all sources together. */
+#define REDUCE_HOST_BYTES ((size_t)1 << 20)
+
 /* A window's update with fewer runs of changed bytes than this is quicker by copies than by the kernel. */
 #define CHANGES_FEW_RUNS 32
 
@@ -112,10 +125,14 @@
 #define POOL_IDLE_ALLOWANCE ((size_t)16 << 20)
 #define POOL_IDLE_PAGEABLE_MAX ((size_t)512 << 20)
 #define POOL_IDLE_TIME_MAX (60 * SECOND)
+#define POOL_SWEEP_INTERVAL (100 * MILLISECOND)
 
 /* A refusal to pin is slow and likely to recur, so the pause before the next try doubles between these. */
 #define PIN_PAUSE_MIN SECOND
 #define PIN_PAUSE_MAX (256 * SECOND)
+
+/* Datatypes for small receive buffers, kept because making one takes as long as the rest of MPI_Irecv. */
+#define GAPPED_TYPES 32
 
 /* What a passive-target epoch may hold before the shim flushes it, and what an operation costs besides its data. */
 #define RMA_PENDING_MAX ((size_t)32 << 20)
@@ -132,6 +149,29 @@
 #define FILE_SEARCH_MAX ((size_t)4 << 20)
 
 /* ---- Progress ---- */
+
+/* A turn steps this many operations, oldest first, so that a long list does not delay the one that is waited for. */
+#define PROGRESS_STEPS 4
+
+/* A blocking call steps its own operation this often between turns, since most end within microseconds. */
+#define PROGRESS_WAIT_STEPS 16
+
+/* A call into the MPI takes longer than a step, so it is made only in every so many of the turns that have steps. */
+#define PROGRESS_MPI_TURNS 8
+
+/*
+ * The helper thread naps between looks at what the application's threads have left. It uses the short nap for a while
+ * after they last left something, so that a stream of sends needs no system call to wake it.
+ */
+#define HELPER_NAP (50 * MICROSECOND)
+#define HELPER_LONG_NAP (250 * MICROSECOND)
+#define HELPER_ALERT_NAPS 20
+
+/* Work that needs an idle GPU asks this often whether it is. Asking takes a few microseconds. */
+#define IDLE_CHECK_INTERVAL (100 * MICROSECOND)
+
+/* A longer pause between two steps of a transfer is the application's time, which the report leaves out. */
+#define REPORT_PAUSE_MIN (100 * MICROSECOND)
 
 /* Stand-in requests kept for reuse: making one costs more than a small message. */
 #define REQUEST_SPARES_MAX 4096

@@ -1,15 +1,15 @@
 common_sources += \
 	src/cuda/abi.h \
+	src/cuda/capture.c src/cuda/capture.h \
+	src/cuda/context.c src/cuda/context.h \
 	src/cuda/driver.c src/cuda/driver.h
-
-front_sources += \
-	src/cuda/capture.c src/cuda/capture.h
 
 engine_sources += \
 	src/cuda/copy.c src/cuda/copy.h \
 	src/cuda/cuda_context.c src/cuda/cuda_context.h \
 	src/cuda/cuda_context_state.h \
-	src/cuda/finish.c \
+	src/cuda/doorbell.c src/cuda/doorbell.h \
+	src/cuda/fence.c src/cuda/fence.h \
 	src/cuda/ipc.c src/cuda/ipc.h \
 	src/cuda/kernel.c src/cuda/kernel.h \
 	src/cuda/kernels/changes.h \
@@ -17,12 +17,12 @@ engine_sources += \
 	src/cuda/kernels/portable.h \
 	src/cuda/kernels/reduce.h \
 	src/cuda/kernels/shape_table.h \
-	src/cuda/order.c \
 	src/cuda/pin.c src/cuda/pin.h \
 	src/cuda/pointer.c src/cuda/pointer.h \
 	src/cuda/pool.c src/cuda/pool.h \
 	src/cuda/reduce.c src/cuda/reduce.h \
-	src/cuda/scratch.c src/cuda/scratch.h
+	src/cuda/scratch.c src/cuda/scratch.h \
+	src/cuda/stream.c src/cuda/stream.h
 
 # Each src/cuda/kernels/NAME.ptx becomes a string literal, for #include "NAME.ptx.inc".
 ptx_files = $(wildcard $(srcdir)/src/cuda/kernels/*.ptx)

@@ -175,6 +175,8 @@ typedef struct {
     X(cuMemcpy2DAsync, _v2, (const CUDA_MEMCPY2D *copy, CUstream stream))                                              \
     X(cuMemcpy3DAsync, _v2, (const CUDA_MEMCPY3D *copy, CUstream stream))                                              \
     X(cuStreamCreate, , (CUstream * stream, unsigned flags))                                                           \
+    X(cuStreamCreateWithPriority, , (CUstream * stream, unsigned flags, int priority))                                 \
+    X(cuStreamIsCapturing, , (CUstream stream, int *status))                                                           \
     X(cuStreamDestroy, _v2, (CUstream stream))                                                                         \
     X(cuStreamQuery, , (CUstream stream))                                                                              \
     X(cuStreamSynchronize, , (CUstream stream))                                                                        \

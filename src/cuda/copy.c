@@ -2,7 +2,6 @@
 
 #include <stdint.h>
 
-#include "base/settings.h"
 #include "base/tuning.h"
 #include "cuda/driver.h"
 
@@ -168,14 +167,13 @@ enum status copy_strided(struct cuda_context *cuda, enum copy_direction directio
 {
     if (width == 0 || rows == 0 || slices == 0)
         return STATUS_OK;
-    struct cuda_scope scope;
-    enum status status = cuda_enter(cuda, &scope);
+    struct context_scope scope;
+    struct queue queue = {.direction = direction, .time_sliced = cuda_time_sliced(cuda)};
+    enum status status = stream_enter(cuda, &scope, &queue.stream);
     if (status != STATUS_OK)
         return status;
-    struct queue queue = {cuda_stream(cuda, &scope, direction == COPY_ON_DEVICE ? WORK_KERNEL : WORK_HOST_COPY),
-                          direction, !cuda_identity(cuda)->mps};
     status = queue_slices(&queue, to, from, width, rows, slices);
-    cuda_leave(&scope);
+    stream_leave(cuda, &scope, direction == COPY_ON_DEVICE);
     return status;
 }
 
@@ -184,21 +182,4 @@ enum status copy_bytes(struct cuda_context *cuda, enum copy_direction direction,
 {
     return copy_strided(cuda, direction, (struct copy_grid){.start = to}, (struct copy_grid){.start = (void *)from},
                         bytes, 1, 1);
-}
-
-/* The thread's own default stream follows both default streams as it is, which saves a call to the driver. */
-enum status copy_alone(struct cuda_context *cuda, enum copy_direction direction, void *to, const void *from,
-                       size_t bytes)
-{
-    bool ordered = settings_get()->sync == SYNC_DEFAULT_STREAM && cuda_is_current(cuda);
-    struct cuda_scope scope;
-    enum status status = ordered ? STATUS_OK : cuda_order(cuda);
-    if (status != STATUS_OK || (status = cuda_enter(cuda, &scope)) != STATUS_OK)
-        return status;
-    struct queue queue = {ordered ? CU_STREAM_PER_THREAD : cuda_stream(cuda, &scope, WORK_HOST_COPY), direction,
-                          !cuda_identity(cuda)->mps};
-    status = queue_bytes(&queue, to, from, bytes);
-    CUresult waited = driver.cuStreamSynchronize(queue.stream);
-    cuda_leave(&scope);
-    return status == STATUS_OK ? driver_check("cuStreamSynchronize", waited) : status;
 }

@@ -1,6 +1,6 @@
 /*
- * Copies, queued on a context's stream: call cuda_order before the first and cuda_finish after the last. Host memory
- * may be pageable or pinned, but one copy must not cross the end of a pinned range.
+ * Copies, queued on a context's stream. Host memory may be pageable or pinned, but one copy must not cross the end of a
+ * pinned range.
  */
 #ifndef GPUFERRY_CUDA_COPY_H
 #define GPUFERRY_CUDA_COPY_H
@@ -8,16 +8,12 @@
 #include <stddef.h>
 
 #include "base/status.h"
-#include "cuda/cuda_context.h"
+#include "cuda/stream.h"
 
 enum copy_direction { COPY_DOWNLOAD, COPY_UPLOAD, COPY_ON_DEVICE };
 
 /* A small upload avoids the context switch that it would cost on a time-sliced GPU. */
 enum status copy_bytes(struct cuda_context *cuda, enum copy_direction direction, void *to, const void *from,
-                       size_t bytes);
-
-/* The same from cuda_order to cuda_finish, for a copy that has no other to share them with. */
-enum status copy_alone(struct cuda_context *cuda, enum copy_direction direction, void *to, const void *from,
                        size_t bytes);
 
 /* One end of a strided copy: the distances in bytes between rows and between slices. */

@@ -5,17 +5,16 @@
  */
 #include "cuda/cuda_context.h"
 
-#include <errno.h>
 #include <pthread.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 
-#include "base/settings.h"
+#include "base/message.h"
 #include "cuda/cuda_context_state.h"
 #include "cuda/driver.h"
 
 static struct cuda_context *_Atomic contexts;
-static struct cuda_context *_Atomic latest;
+struct cuda_context *_Atomic cuda_last_given;
 static pthread_mutex_t creation_lock = PTHREAD_MUTEX_INITIALIZER;
 
 static CUresult find_buffer_id(CUdeviceptr address, unsigned long long *id)
@@ -50,44 +49,12 @@ bool cuda_alive(struct cuda_context *cuda)
     return false;
 }
 
-/* Outside the relaxed mode, waiting or allocating would break a graph capture that another thread has under way. */
-static void exchange_capture_mode(int *mode)
-{
-    if (driver.cuThreadExchangeStreamCaptureMode)
-        driver.cuThreadExchangeStreamCaptureMode(mode);
-}
-
-static enum status enter_context(CUcontext context, struct cuda_scope *scope)
-{
-    *scope = (struct cuda_scope){.capture_mode = CU_STREAM_CAPTURE_MODE_RELAXED, .saved_errno = errno};
-    CUcontext current = NULL;
-    enum status status = DRIVER(cuCtxGetCurrent, &current);
-    scope->pushed = current != context;
-    if (status == STATUS_OK && scope->pushed)
-        status = DRIVER(cuCtxPushCurrent, context);
-    if (status == STATUS_OK)
-        exchange_capture_mode(&scope->capture_mode);
-    return status;
-}
-
-enum status cuda_enter(struct cuda_context *cuda, struct cuda_scope *scope)
+enum status cuda_enter(struct cuda_context *cuda, struct context_scope *scope)
 {
     if (cuda_alive(cuda))
-        return enter_context(cuda->context, scope);
-    *scope = (struct cuda_scope){0};
+        return driver_check("cuCtxPushCurrent", context_enter(cuda->context.handle, scope));
     return status_fail(STATUS_DRIVER, "Complete every transfer before the device is reset or its context destroyed.",
                        "the buffer's CUDA context no longer exists");
-}
-
-void cuda_leave(struct cuda_scope *scope)
-{
-    if (scope->queued_on)
-        scope->queued_on->queued++;
-    exchange_capture_mode(&scope->capture_mode);
-    CUcontext popped;
-    if (scope->pushed)
-        driver.cuCtxPopCurrent(&popped);
-    errno = scope->saved_errno;
 }
 
 static enum status identify(struct cuda_context *cuda)
@@ -98,6 +65,7 @@ static enum status identify(struct cuda_context *cuda)
     int mps = 0;
     cuda->identity.mps =
         driver.cuDeviceGetAttribute(&mps, CU_DEVICE_ATTRIBUTE_MPS_ENABLED, cuda->device) == CUDA_SUCCESS && mps;
+    cuda->time_sliced = !cuda->identity.mps;
     status = DRIVER(cuDeviceTotalMem, &cuda->identity.memory, cuda->device);
     if (status != STATUS_OK)
         return status;
@@ -121,18 +89,32 @@ static enum status plant_sentinel(struct cuda_context *cuda)
     return status;
 }
 
+/*
+ * Only at a high priority does a copy within the device start beside a kernel that fills the GPU. A stream takes device
+ * memory, so a full GPU may have to do with less. The legacy stream is always there, but waits for too much.
+ */
+static void create_stream(struct cuda_context *cuda)
+{
+    enum { HIGHEST_PRIORITY = -1000 }; /* the driver clamps it */
+    if (driver.cuStreamCreateWithPriority(&cuda->stream, CU_STREAM_NON_BLOCKING, HIGHEST_PRIORITY) == CUDA_SUCCESS ||
+        DRIVER(cuStreamCreate, &cuda->stream, CU_STREAM_NON_BLOCKING) == STATUS_OK)
+        return;
+    cuda->stream = CU_STREAM_LEGACY;
+    message_log(LOG_INFO, "copies share the legacy default stream, and do not overlap its work: %s", status_cause());
+}
+
 static enum status equip(struct cuda_context *cuda)
 {
     enum status status = identify(cuda);
     if (status == STATUS_OK)
-        status = DRIVER(cuStreamCreate, &cuda->stream,
-                        settings_get()->sync == SYNC_NONE ? CU_STREAM_NON_BLOCKING : CU_STREAM_DEFAULT);
+        status = plant_sentinel(cuda);
     if (status != STATUS_OK)
         return status;
-    status = plant_sentinel(cuda);
-    if (status != STATUS_OK)
-        driver.cuStreamDestroy(cuda->stream);
-    return status;
+    struct memory sentinel;
+    pointer_describe((const void *)(uintptr_t)cuda->sentinel, &sentinel);
+    cuda->owner = sentinel.context ? sentinel.context : cuda->context.handle;
+    create_stream(cuda);
+    return STATUS_OK;
 }
 
 static enum status create(CUcontext context, struct cuda_context **created)
@@ -140,13 +122,14 @@ static enum status create(CUcontext context, struct cuda_context **created)
     struct cuda_context *cuda = malloc(sizeof *cuda);
     if (!cuda)
         return status_no_memory("the state of a CUDA context");
-    *cuda = (struct cuda_context){.next = contexts, .context = context, .lock = PTHREAD_MUTEX_INITIALIZER};
+    *cuda = (struct cuda_context){
+        .next = contexts, .context = context_identify(context), .lock = PTHREAD_MUTEX_INITIALIZER};
 
-    struct cuda_scope scope;
-    enum status status = enter_context(context, &scope);
+    struct context_scope scope;
+    enum status status = driver_check("cuCtxPushCurrent", context_enter(context, &scope));
     if (status == STATUS_OK) {
         status = equip(cuda);
-        cuda_leave(&scope);
+        context_leave(&scope);
     }
     if (status != STATUS_OK) {
         free(cuda);
@@ -156,23 +139,30 @@ static enum status create(CUcontext context, struct cuda_context **created)
     return STATUS_OK;
 }
 
+/* A green context's sentinel outlives it, so there the ID must tell a reused handle. */
+static bool is_context(const struct cuda_context *cuda, CUcontext context)
+{
+    return cuda->context.handle == context &&
+           (cuda->owner == context || cuda->context.id == context_identify(context).id);
+}
+
 /* With `context` NULL, any context on the device will do. */
 static struct cuda_context *find(CUcontext context, int device)
 {
     for (struct cuda_context *cuda = contexts; cuda; cuda = cuda->next)
-        if ((context ? cuda->context == context : cuda->device == device) && cuda_alive(cuda))
+        if ((context ? is_context(cuda, context) : cuda->device == device) && cuda_alive(cuda))
             return cuda;
     return NULL;
 }
 
-/* A context stays current after a reset, and still tells its device. */
+/* A context that was reset still tells its device, but not its ID or its version. */
 static CUcontext live_current_context(void)
 {
-    CUcontext context = NULL;
-    if (driver.cuCtxGetCurrent(&context) != CUDA_SUCCESS || !context)
-        return NULL;
+    CUcontext context = context_current().handle;
     unsigned long long id;
     unsigned version;
+    if (!context)
+        return NULL;
     CUresult result =
         driver.cuCtxGetId ? driver.cuCtxGetId(context, &id) : driver.cuCtxGetApiVersion(context, &version);
     return result == CUDA_SUCCESS ? context : NULL;
@@ -185,14 +175,7 @@ static CUcontext likely_context(int device)
     CUdevice current = -1;
     if (context && driver.cuCtxGetDevice(&current) == CUDA_SUCCESS && current == device)
         return context;
-
-    unsigned flags = 0;
-    int active = 0;
-    if (driver.cuDevicePrimaryCtxGetState(device, &flags, &active) != CUDA_SUCCESS || !active ||
-        driver.cuDevicePrimaryCtxRetain(&context, device) != CUDA_SUCCESS)
-        return NULL;
-    driver.cuDevicePrimaryCtxRelease(device);
-    return context;
+    return context_primary(device);
 }
 
 /* The last resort. Holding on to the primary context instead would keep the application from ending or setting it. */
@@ -219,14 +202,29 @@ static enum status find_or_create(CUcontext context, int device, struct cuda_con
     return status;
 }
 
+/* An allocation that was seen in a context, and is still there, shows that the context is alive without a query. */
+static bool is_witness(const struct cuda_context *cuda, const struct memory *memory)
+{
+    if (!cuda || memory->context != cuda->context.handle || cuda->witnesses[memory->id % WITNESSES] != memory->id + 1)
+        return false;
+    checked = (struct check){driver_visit, cuda};
+    return true;
+}
+
 enum status cuda_for(const struct memory *memory, struct cuda_context **cuda)
 {
     if (memory->kind == MEMORY_UNKNOWN)
         return memory_check(memory);
+    if (is_witness(*cuda = atomic_load_explicit(&cuda_last_given, memory_order_acquire), memory))
+        return STATUS_OK;
     CUcontext context = memory->context ? memory->context : likely_context(memory->device);
     enum status status = find_or_create(context, memory->device, cuda);
-    if (status == STATUS_OK && *cuda != atomic_load_explicit(&latest, memory_order_relaxed))
-        atomic_store_explicit(&latest, *cuda, memory_order_release);
+    if (status == STATUS_OK && (*cuda)->owner != (*cuda)->context.handle)
+        status = find_or_create((*cuda)->owner, memory->device, cuda);
+    if (status == STATUS_OK && memory->kind == MEMORY_DEVICE)
+        atomic_store_explicit(&(*cuda)->witnesses[memory->id % WITNESSES], memory->id + 1, memory_order_relaxed);
+    if (status == STATUS_OK && *cuda != atomic_load_explicit(&cuda_last_given, memory_order_relaxed))
+        atomic_store_explicit(&cuda_last_given, *cuda, memory_order_release);
     return status;
 }
 
@@ -240,12 +238,12 @@ enum status cuda_of_thread(struct cuda_context **cuda)
 bool cuda_is_current(const struct cuda_context *cuda)
 {
     CUcontext context = NULL;
-    return driver.cuCtxGetCurrent(&context) == CUDA_SUCCESS && context == cuda->context;
+    return driver.cuCtxGetCurrent(&context) == CUDA_SUCCESS && context == cuda->context.handle;
 }
 
 struct cuda_context *cuda_latest(void)
 {
-    struct cuda_context *cuda = atomic_load_explicit(&latest, memory_order_acquire);
+    struct cuda_context *cuda = atomic_load_explicit(&cuda_last_given, memory_order_acquire);
     return cuda && cuda_alive(cuda) ? cuda : NULL;
 }
 
@@ -254,9 +252,17 @@ const struct cuda_identity *cuda_identity(const struct cuda_context *cuda)
     return &cuda->identity;
 }
 
-CUstream cuda_stream(struct cuda_context *cuda, struct cuda_scope *scope, enum cuda_work work)
+bool cuda_time_sliced(const struct cuda_context *cuda)
 {
-    scope->queued_on = cuda;
-    atomic_store_explicit(&cuda->latest_work, work, memory_order_relaxed);
-    return cuda->stream;
+    return atomic_load_explicit(&cuda->time_sliced, memory_order_relaxed);
+}
+
+void cuda_set_time_sliced(struct cuda_context *cuda, bool time_sliced)
+{
+    atomic_store_explicit(&cuda->time_sliced, time_sliced, memory_order_relaxed);
+}
+
+struct cuda_context *cuda_first(void)
+{
+    return contexts;
 }

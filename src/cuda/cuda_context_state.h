@@ -1,35 +1,55 @@
-/* The inside of a context, for the files that implement context.h. */
+/* The inside of a cuda_context, for the files of this folder. */
 #ifndef GPUFERRY_CUDA_CUDA_CONTEXT_STATE_H
 #define GPUFERRY_CUDA_CUDA_CONTEXT_STATE_H
 
 #include <pthread.h>
-#include <stdatomic.h>
 #include <stdint.h>
 
+#include "base/tuning.h"
 #include "cuda/cuda_context.h"
+#include "cuda/doorbell.h"
 
-enum { GPU_SPARE_EVENTS = 32 };
+enum { WITNESSES = 64 };
 
 struct cuda_context {
     struct cuda_context *next;
-    CUcontext context;
+    struct context context;
+    CUcontext owner; /* of what is allocated here: another only in a green context */
     int device;
-    CUstream stream;
     struct cuda_identity identity;
+    atomic_bool time_sliced;
 
     atomic_bool dead;
     CUdeviceptr sentinel;
     unsigned long long sentinel_id;
+    atomic_ullong witnesses[WITNESSES]; /* the buffer IDs, plus one, of some of the application's allocations */
 
-    /* How many times work has been queued on the stream, and how many of those are known to be done. */
-    _Atomic uint64_t queued, finished;
-    _Atomic enum cuda_work latest_work;
-    struct doorbell *_Atomic doorbell; /* NULL if there is none, or not yet */
-    atomic_bool doorbell_tried, doorbell_refused;
+    CUstream stream;
+    _Atomic uint64_t queued, finished; /* how often work has been queued on it, and how much is known to be done */
+    atomic_bool kernel_last;           /* the latest of it was a kernel */
 
-    pthread_mutex_t lock; /* for the spare events */
-    int spare_count;
-    CUevent spare_events[GPU_SPARE_EVENTS];
+    pthread_mutex_t lock; /* for the rest */
+
+    /* For stream.c. */
+    unsigned first_mark, mark_count;
+    struct mark {
+        CUevent event;
+        uint64_t ticket;
+    } marks[STREAM_MARKS];
+    struct doorbell doorbell;
+
+    /* For fence.c. A run is the events that one thread has recorded in a row on its own stream, and so pass in order.
+     */
+    CUstream blocking_stream;     /* for what the per-thread stream cannot take; made on first need */
+    uint64_t recorder;            /* of the latest run */
+    _Atomic uint64_t run_passed;  /* the serial number up to which it has passed */
+    uint64_t run_start, recorded; /* serial numbers of events */
+    CUevent newest;               /* NULL once it has been given back */
+    int events_out, spare_count;
+    CUevent spare_events[FENCE_EVENTS];
 };
+
+/* The newest context; dead ones stay in the list. */
+struct cuda_context *cuda_first(void);
 
 #endif

@@ -21,12 +21,12 @@ enum status ipc_export(struct cuda_context *cuda, const struct memory *memory, C
     if (memory->kind != MEMORY_DEVICE)
         return status_fail(STATUS_UNSUPPORTED, "Allocate the buffer with cudaMalloc.",
                            "managed, pool and virtual memory have no IPC handle");
-    struct cuda_scope scope;
+    struct context_scope scope;
     enum status status = cuda_enter(cuda, &scope);
     if (status != STATUS_OK)
         return status;
     status = DRIVER(cuIpcGetMemHandle, handle, memory->base);
-    cuda_leave(&scope);
+    context_leave(&scope);
     return status;
 }
 
@@ -34,24 +34,24 @@ enum status ipc_open(struct cuda_context *cuda, const CUipcMemHandle *handle, vo
 {
     if (!opens_are_counted())
         return refuse_old_driver();
-    struct cuda_scope scope;
+    struct context_scope scope;
     enum status status = cuda_enter(cuda, &scope);
     if (status != STATUS_OK)
         return status;
     CUdeviceptr address = 0;
     status = DRIVER(cuIpcOpenMemHandle_v2, &address, *handle, CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS);
     *base = (void *)(uintptr_t)address;
-    cuda_leave(&scope);
+    context_leave(&scope);
     return status;
 }
 
 void ipc_close(struct cuda_context *cuda, void *base)
 {
-    struct cuda_scope scope;
+    struct context_scope scope;
     bool entered = cuda_enter(cuda, &scope) == STATUS_OK;
     /* Even if it could not be made current, the context may be so already, and the mapping holds a peer's memory. */
     if (entered || cuda_alive(cuda))
         driver.cuIpcCloseMemHandle((uintptr_t)base);
     if (entered)
-        cuda_leave(&scope);
+        context_leave(&scope);
 }

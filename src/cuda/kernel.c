@@ -1,108 +1,104 @@
 #include "cuda/kernel.h"
 
 #include <pthread.h>
-#include <sched.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 
 #include "base/clock.h"
 #include "base/message.h"
 #include "base/tuning.h"
-#include "cuda/capture.h"
 #include "cuda/driver.h"
+#include "cuda/fence.h"
 
-/* The outcome of loading a kernel for a context. Like the context it is never freed, and a reset makes it unreachable.
- */
+/* A kernel that was wanted in a context. Like the context it is never freed, and a reset makes it unreachable. */
 struct loaded {
     struct loaded *next;
-    const struct cuda_context *cuda;
+    struct cuda_context *cuda;
     const struct kernel *kernel;
     CUmodule module;
     CUfunction function; /* NULL if the driver refused */
+    atomic_bool tried;
 };
 
 static struct loaded *_Atomic all_loaded;
+static atomic_int untried;
 static pthread_mutex_t loading = PTHREAD_MUTEX_INITIALIZER;
 
-static const struct loaded *find(const struct cuda_context *cuda, const struct kernel *kernel)
+static struct loaded *find(const struct cuda_context *cuda, const struct kernel *kernel)
 {
-    const struct loaded *loaded = all_loaded;
+    struct loaded *loaded = all_loaded;
     while (loaded && (loaded->cuda != cuda || loaded->kernel != kernel))
         loaded = loaded->next;
     return loaded;
 }
 
-static enum status find_module(struct loaded *loaded)
+static struct loaded *find_or_add(struct cuda_context *cuda, const struct kernel *kernel)
 {
-    for (const struct loaded *other = all_loaded; other && !loaded->module; other = other->next)
-        if (other->cuda == loaded->cuda && other->kernel->ptx == loaded->kernel->ptx)
-            loaded->module = other->module;
-    return loaded->module ? STATUS_OK : DRIVER(cuModuleLoadData, &loaded->module, loaded->kernel->ptx);
+    struct loaded *loaded = find(cuda, kernel);
+    if (!loaded && (loaded = malloc(sizeof *loaded))) {
+        *loaded = (struct loaded){.next = all_loaded, .cuda = cuda, .kernel = kernel};
+        all_loaded = loaded;
+        untried++;
+    }
+    return loaded;
 }
 
-static void load(struct cuda_context *cuda, const struct kernel *kernel)
+static void load_if_idle(struct loaded *loaded)
 {
-    struct loaded *loaded = malloc(sizeof *loaded);
-    if (!loaded)
+    if (loaded->tried || !cuda_idle(loaded->cuda))
         return;
-    *loaded = (struct loaded){.next = all_loaded, .cuda = cuda, .kernel = kernel};
-    if (find_module(loaded) != STATUS_OK ||
-        DRIVER(cuModuleGetFunction, &loaded->function, loaded->module, kernel->name) != STATUS_OK) {
+    struct context_scope scope;
+    enum status status = cuda_enter(loaded->cuda, &scope);
+    if (status == STATUS_OK) {
+        status = DRIVER(cuModuleLoadData, &loaded->module, loaded->kernel->ptx);
+        if (status == STATUS_OK)
+            status = DRIVER(cuModuleGetFunction, &loaded->function, loaded->module, loaded->kernel->name);
+        context_leave(&scope);
+    }
+    if (status != STATUS_OK) {
         loaded->function = NULL;
-        message_log(LOG_INFO, "the kernel %s is not in use: %s", kernel->name, status_cause());
+        message_log(LOG_INFO, "the kernel %s is not in use: %s", loaded->kernel->name, status_cause());
     }
-    all_loaded = loaded;
+    loaded->tried = true;
+    untried--;
 }
 
-/* Drivers before CUDA 12.5 cannot tell, and are taken to be idle. */
-static bool context_falls_idle(uint64_t patience)
+bool kernel_ready(struct cuda_context *cuda, const struct kernel *kernel)
 {
-    CUcontext context = NULL;
-    CUevent event = NULL;
-    if (!driver.cuCtxRecordEvent)
-        return true;
-    if (driver.cuCtxGetCurrent(&context) != CUDA_SUCCESS ||
-        driver.cuEventCreate(&event, CU_EVENT_DISABLE_TIMING) != CUDA_SUCCESS)
-        return false;
-
-    CUresult result = capture_record_context(context, event);
-    if (result == CUDA_SUCCESS) {
-        uint64_t deadline = clock_now() + patience;
-        while (driver.cuEventQuery(event) == CUDA_ERROR_NOT_READY && clock_now() < deadline)
-            sched_yield();
-        result = driver.cuEventQuery(event);
-    }
-    driver.cuEventDestroy(event);
-    return result == CUDA_SUCCESS || result == CUDA_ERROR_NOT_SUPPORTED;
-}
-
-bool kernel_ready(struct cuda_context *cuda, const struct kernel *kernel, uint64_t patience)
-{
-    const struct loaded *loaded = find(cuda, kernel);
-    struct cuda_scope scope;
-    if (!loaded && cuda_await_application(cuda) == STATUS_OK && cuda_enter(cuda, &scope) == STATUS_OK) {
+    struct loaded *loaded = find(cuda, kernel);
+    if (!loaded || !loaded->tried) {
         pthread_mutex_lock(&loading);
-        if (!find(cuda, kernel) && context_falls_idle(patience))
-            load(cuda, kernel);
+        if ((loaded = find_or_add(cuda, kernel)))
+            load_if_idle(loaded);
         pthread_mutex_unlock(&loading);
-        cuda_leave(&scope);
-        loaded = find(cuda, kernel);
     }
-    return loaded && loaded->function;
+    return loaded && loaded->tried && loaded->function;
+}
+
+void kernel_progress(void)
+{
+    static _Atomic uint64_t due;
+    if (!atomic_load_explicit(&untried, memory_order_relaxed) || !clock_is_due(&due, IDLE_CHECK_INTERVAL))
+        return;
+    pthread_mutex_lock(&loading);
+    for (struct loaded *loaded = all_loaded; loaded; loaded = loaded->next)
+        load_if_idle(loaded);
+    pthread_mutex_unlock(&loading);
 }
 
 enum status kernel_launch(struct cuda_context *cuda, const struct kernel *kernel, size_t items, const void *argument)
 {
-    struct cuda_scope scope;
-    enum status status = cuda_enter(cuda, &scope);
+    struct context_scope scope;
+    CUstream stream;
+    enum status status = stream_enter(cuda, &scope, &stream);
     if (status != STATUS_OK)
         return status;
     size_t blocks = (items + KERNEL_BLOCK_THREADS - 1) / KERNEL_BLOCK_THREADS;
     void *arguments[] = {(void *)argument};
     status = DRIVER(cuLaunchKernel, find(cuda, kernel)->function,
                     blocks < KERNEL_BLOCKS_MAX ? (unsigned)blocks : KERNEL_BLOCKS_MAX, 1, 1, KERNEL_BLOCK_THREADS, 1, 1,
-                    0, cuda_stream(cuda, &scope, WORK_KERNEL), arguments, NULL);
-    cuda_leave(&scope);
+                    0, stream, arguments, NULL);
+    stream_leave(cuda, &scope, true);
     return status;
 }
 
@@ -116,11 +112,11 @@ uint64_t kernel_address(struct cuda_context *cuda, const void *address, size_t b
     if (memory_on_device(&memory))
         return cuda_for(&memory, &owner) == STATUS_OK && owner == cuda ? (uintptr_t)address : 0;
 
-    struct cuda_scope scope;
+    struct context_scope scope;
     CUdeviceptr mapped = 0;
     if (cuda_enter(cuda, &scope) != STATUS_OK)
         return 0;
     CUresult result = driver.cuMemHostGetDevicePointer(&mapped, (void *)address, 0);
-    cuda_leave(&scope);
+    context_leave(&scope);
     return result == CUDA_SUCCESS ? mapped : 0;
 }

@@ -7,20 +7,22 @@
 #include <stdint.h>
 
 #include "base/status.h"
-#include "cuda/cuda_context.h"
+#include "cuda/stream.h"
 
-/* Known by its address, so it must be static. Kernels of one module share the pointer `ptx`. */
+/* Known by its address, so it must be static. */
 struct kernel {
     const char *ptx;
     const char *name;
 };
 
 /*
- * Whether the kernel can be launched; if not, the caller needs another way. Loading waits for all of the context's
- * work, which may itself be waiting for this transfer, so a context that stays busy for `patience` nanoseconds is left
- * alone until the next call. A refusal by the driver is final.
+ * Whether the kernel can be launched; if not, the caller needs another way. It can be loaded only while the context is
+ * idle, so until then the answer is no, and kernel_progress keeps trying. A refusal by the driver is final.
  */
-bool kernel_ready(struct cuda_context *cuda, const struct kernel *kernel, uint64_t patience);
+bool kernel_ready(struct cuda_context *cuda, const struct kernel *kernel);
+
+/* Loads the kernels that were wanted while their context was busy. Nearly free if there are none. */
+void kernel_progress(void);
 
 /*
  * Queues a kernel that is ready on the context's stream. It takes one argument by value, and must loop over its `items`

@@ -8,6 +8,7 @@
 #include "base/settings.h"
 #include "base/tuning.h"
 #include "cuda/driver.h"
+#include "cuda/fence.h"
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static size_t pinned_bytes;
@@ -68,14 +69,14 @@ static void note_refusal(size_t bytes, CUresult result)
 
 static CUresult register_range(struct cuda_context *cuda, void *start, size_t bytes)
 {
-    struct cuda_scope scope;
+    struct context_scope scope;
     if (cuda_enter(cuda, &scope) != STATUS_OK)
         return CUDA_ERROR_CONTEXT_IS_DESTROYED;
     /* Before Linux 5.9, a write after a fork would move this process to a new page and leave the GPU on the old. */
     madvise(start, bytes, MADV_DONTFORK);
     CUresult result =
         driver.cuMemHostRegister(start, bytes, CU_MEMHOSTREGISTER_PORTABLE | CU_MEMHOSTREGISTER_DEVICEMAP);
-    cuda_leave(&scope);
+    context_leave(&scope);
     return result;
 }
 
@@ -100,14 +101,19 @@ bool pin_ensure(struct pin *pin, struct cuda_context *cuda, void *start, size_t 
 
 static bool unregister_range(const struct pin *pin)
 {
-    struct cuda_scope scope;
+    struct context_scope scope;
     bool entered = cuda_enter(pin->cuda, &scope) == STATUS_OK;
     if (!entered && !cuda_alive(pin->cuda))
         return true;
     CUresult result = driver.cuMemHostUnregister(pin->start);
     if (entered)
-        cuda_leave(&scope);
+        context_leave(&scope);
     return result == CUDA_SUCCESS || result == CUDA_ERROR_HOST_MEMORY_NOT_REGISTERED;
+}
+
+bool pin_releasable(const struct pin *pin)
+{
+    return !pin->cuda || !cuda_alive(pin->cuda) || cuda_idle(NULL);
 }
 
 bool pin_release(struct pin *pin)

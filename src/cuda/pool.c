@@ -2,8 +2,8 @@
  * A chunk is one mapping: a slab of equal small blocks, or one large block. Each chunk with a free block is listed
  * under its size class, pinned ones first. A chunk with no block in use is idle, and is unmapped, oldest first, when
  * it has been idle for long, when more is idle than the program has shown a use for, or when its share of the pinning
- * cap is wanted. That is kept rare, because unpinning waits for the whole device. All bookkeeping is outside the
- * mapping, which stays untouched until it is used.
+ * cap is wanted. A pinned one stays for as long as the GPU is busy, because unpinning would wait for it. All
+ * bookkeeping is outside the mapping, which stays untouched until it is used.
  */
 #include "cuda/pool.h"
 
@@ -157,7 +157,8 @@ static void evict(struct idle_list *list, struct pool_chunk *chunk)
 
 static void shrink(struct idle_list *list, size_t limit, uint64_t now)
 {
-    while (list->oldest && (list->bytes > limit || now - list->oldest->idle_since > POOL_IDLE_TIME_MAX))
+    while (list->oldest && (list->bytes > limit || now - list->oldest->idle_since > POOL_IDLE_TIME_MAX) &&
+           pin_releasable(&list->oldest->pin))
         evict(list, list->oldest);
 }
 
@@ -228,6 +229,13 @@ enum status pool_take(struct cuda_context *cuda, size_t bytes, struct pool_block
     return STATUS_OK;
 }
 
+static void shrink_to_need(uint64_t now)
+{
+    size_t limit = 2 * busy_peak + POOL_IDLE_ALLOWANCE;
+    shrink(&idle_pinned, limit, now);
+    shrink(&idle_pageable, limit < POOL_IDLE_PAGEABLE_MAX ? limit : POOL_IDLE_PAGEABLE_MAX, now);
+}
+
 static void retire(struct pool_chunk *chunk)
 {
     busy_bytes -= chunk->bytes;
@@ -235,10 +243,7 @@ static void retire(struct pool_chunk *chunk)
     uint64_t now = chunk->idle_since;
     if (!chunk->pin.cuda && chunk->bytes > POOL_IDLE_PAGEABLE_MAX)
         evict(&idle_pageable, chunk);
-
-    size_t limit = 2 * busy_peak + POOL_IDLE_ALLOWANCE;
-    shrink(&idle_pinned, limit, now);
-    shrink(&idle_pageable, limit < POOL_IDLE_PAGEABLE_MAX ? limit : POOL_IDLE_PAGEABLE_MAX, now);
+    shrink_to_need(now);
 }
 
 void pool_give(struct pool_block *block)
@@ -262,5 +267,16 @@ void pool_trim(void)
     pthread_mutex_lock(&lock);
     evict_all();
     busy_peak = busy_bytes;
+    pthread_mutex_unlock(&lock);
+}
+
+void pool_progress(void)
+{
+    static _Atomic uint64_t due;
+    uint64_t now = clock_coarse();
+    if (now < atomic_load_explicit(&due, memory_order_relaxed) || pthread_mutex_trylock(&lock) != 0)
+        return;
+    due = now + POOL_SWEEP_INTERVAL;
+    shrink_to_need(now);
     pthread_mutex_unlock(&lock);
 }

@@ -23,7 +23,10 @@ enum status pool_take(struct cuda_context *cuda, size_t bytes, struct pool_block
 /* Returns a block and empties it. An empty block is ignored. */
 void pool_give(struct pool_block *block);
 
-/* Unpins and unmaps all that is not in use. */
+/* Lets go of what has been idle for long, or was kept only because the GPU was busy. Nearly free as a rule. */
+void pool_progress(void);
+
+/* Unpins and unmaps all that is not in use, as far as an idle GPU allows. */
 void pool_trim(void);
 
 #endif

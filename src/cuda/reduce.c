@@ -1,24 +1,22 @@
+/* A fused multiply-add, which the kernel is compiled without, would round differently. */
+#ifdef __clang__
+#pragma STDC FP_CONTRACT OFF
+#else
+#pragma GCC optimize("fp-contract=off")
+#endif
+
 #include "cuda/reduce.h"
 
-#include <stdatomic.h>
-
-#include "base/clock.h"
+#include "base/tuning.h"
+#include "cuda/copy.h"
 #include "cuda/kernel.h"
+#include "cuda/pool.h"
 
 static const struct kernel kernel = {
 #include "reduce.ptx.inc"
     , "gpuferry_reduce"};
 
-/* The MPI would round differently, so the kernel is waited for: but only once, as the context may never fall idle. */
-bool reduce_ready(struct cuda_context *cuda)
-{
-    static atomic_bool waited_in_vain;
-    bool ready = kernel_ready(cuda, &kernel, waited_in_vain ? 0 : 5 * SECOND);
-    waited_in_vain = !ready;
-    return ready;
-}
-
-enum status reduce_queue(struct cuda_context *cuda, struct reduce_argument *argument)
+static void set_grain(struct reduce_argument *argument)
 {
     uint64_t bits = argument->reduction.width | argument->reduction.extra | sizeof(uint64_t);
     for (uint32_t way = 0; way < argument->source_count; way++)
@@ -26,5 +24,48 @@ enum status reduce_queue(struct cuda_context *cuda, struct reduce_argument *argu
     for (uint32_t way = 0; way < argument->target_count; way++)
         bits |= argument->targets[way];
     argument->grain = (uint32_t)(bits & -bits);
-    return kernel_launch(cuda, &kernel, argument->count, argument);
+}
+
+/* `host` has room for a piece of each source, and the first of them takes the result. */
+static enum status reduce_piece(struct cuda_context *cuda, const struct reduce_argument *whole, size_t first,
+                                size_t count, char *host)
+{
+    size_t element = whole->reduction.width + whole->reduction.extra, offset = first * element, bytes = count * element;
+    struct reduce_argument piece = {.reduction = whole->reduction,
+                                    .source_count = whole->source_count,
+                                    .target_count = 1,
+                                    .count = count,
+                                    .targets = {(uintptr_t)host}};
+    enum status status = STATUS_OK;
+    for (uint32_t way = 0; way < whole->source_count && status == STATUS_OK; way++) {
+        piece.sources[way] = (uintptr_t)host + way * bytes;
+        status = copy_bytes(cuda, COPY_DOWNLOAD, host + way * bytes,
+                            (const char *)(uintptr_t)whole->sources[way] + offset, bytes);
+    }
+    if ((status = stream_settle(cuda, status)) != STATUS_OK)
+        return status;
+    set_grain(&piece);
+    reduce_thread(&piece, 0, 1);
+    for (uint32_t way = 0; way < whole->target_count && status == STATUS_OK; way++)
+        status = copy_bytes(cuda, COPY_UPLOAD, (char *)(uintptr_t)whole->targets[way] + offset, host, bytes);
+    return stream_settle(cuda, status);
+}
+
+static enum status reduce_on_host(struct cuda_context *cuda, const struct reduce_argument *argument)
+{
+    size_t step = REDUCE_HOST_BYTES / argument->source_count / (argument->reduction.width + argument->reduction.extra);
+    struct pool_block block;
+    enum status status = pool_take(cuda, REDUCE_HOST_BYTES, &block);
+    for (size_t first = 0; first < argument->count && status == STATUS_OK; first += step)
+        status = reduce_piece(cuda, argument, first, argument->count - first < step ? argument->count - first : step,
+                              block.data);
+    pool_give(&block);
+    return status;
+}
+
+enum status reduce_queue(struct cuda_context *cuda, struct reduce_argument *argument)
+{
+    set_grain(argument);
+    return kernel_ready(cuda, &kernel) ? kernel_launch(cuda, &kernel, argument->count, argument)
+                                       : reduce_on_host(cuda, argument);
 }

@@ -2,16 +2,13 @@
 #ifndef GPUFERRY_CUDA_REDUCE_H
 #define GPUFERRY_CUDA_REDUCE_H
 
-#include <stdbool.h>
-
-#include "base/status.h"
-#include "cuda/cuda_context.h"
 #include "cuda/kernels/reduce.h"
+#include "cuda/stream.h"
 
-/* Whether reduce_queue can be used with this context. */
-bool reduce_ready(struct cuda_context *cuda);
-
-/* Queues the reduction on the context's stream. It sets the argument's grain. */
+/*
+ * Queues the reduction on the context's stream, and uses the argument up. While the kernel cannot be loaded, the CPU
+ * does the same arithmetic on downloaded pieces, so the bits do not depend on what else the GPU is doing.
+ */
 enum status reduce_queue(struct cuda_context *cuda, struct reduce_argument *argument);
 
 #endif

@@ -1,4 +1,5 @@
-/* Freeing device memory waits for the whole device, so an idle piece is freed only when its room is needed. */
+/* Freeing device memory waits for the whole device, so an idle piece is freed only when its room is needed and the GPU
+ * is idle. */
 #include "cuda/scratch.h"
 
 #include <pthread.h>
@@ -6,6 +7,7 @@
 
 #include "base/table.h"
 #include "cuda/driver.h"
+#include "cuda/fence.h"
 
 #define SMALLEST_PIECE ((size_t)4 << 10)
 
@@ -30,10 +32,10 @@ static size_t class_bytes(unsigned size_class)
 
 static void destroy(struct scratch_piece *piece)
 {
-    struct cuda_scope scope;
+    struct context_scope scope;
     if (cuda_alive(piece->cuda) && cuda_enter(piece->cuda, &scope) == STATUS_OK) {
         driver.cuMemFree(piece->address);
-        cuda_leave(&scope);
+        context_leave(&scope);
     }
     held_bytes -= class_bytes(piece->size_class);
     free(piece);
@@ -42,7 +44,7 @@ static void destroy(struct scratch_piece *piece)
 static void shrink(size_t limit)
 {
     for (unsigned size_class = CLASSES; size_class-- > 0;)
-        while (idle[size_class] && held_bytes > limit) {
+        while (idle[size_class] && held_bytes > limit && cuda_idle(idle[size_class]->cuda)) {
             struct scratch_piece *piece = idle[size_class];
             idle[size_class] = piece->next;
             destroy(piece);
@@ -70,16 +72,18 @@ static enum status allocate(struct cuda_context *cuda, unsigned size_class, stru
     if (busy_bytes + bytes > SCRATCH_MAX)
         return refuse();
     shrink(SCRATCH_MAX - bytes);
+    if (held_bytes + bytes > SCRATCH_MAX)
+        return refuse();
 
     struct scratch_piece *piece = malloc(sizeof *piece);
     if (!piece)
         return status_no_memory("a record of device memory");
     *piece = (struct scratch_piece){.cuda = cuda, .size_class = size_class};
-    struct cuda_scope scope;
+    struct context_scope scope;
     enum status status = cuda_enter(cuda, &scope);
     if (status == STATUS_OK) {
         status = DRIVER(cuMemAlloc, &piece->address, bytes);
-        cuda_leave(&scope);
+        context_leave(&scope);
     }
     if (status != STATUS_OK) {
         free(piece);

@@ -19,7 +19,7 @@ enum status scratch_take(struct cuda_context *cuda, size_t bytes, struct scratch
 /* Returns the memory, on which no work may be pending, and empties `scratch`. Safe when empty, and after a reset. */
 void scratch_give(struct scratch *scratch);
 
-/* Frees all that is not in use. */
+/* Frees all that is not in use, if the GPU is idle. */
 void scratch_trim(void);
 
 #endif

@@ -1,7 +1,6 @@
 front_sources += \
 	src/hooks/allocation.c src/hooks/allocation.h \
 	src/hooks/chain.c src/hooks/chain.h \
-	src/hooks/context.c src/hooks/context.h \
 	src/hooks/entry.c \
 	src/hooks/event.c src/hooks/event.h \
 	src/hooks/exec.c \
@@ -11,6 +10,7 @@ front_sources += \
 	src/hooks/exports.c src/hooks/exports.h \
 	src/hooks/gate.c src/hooks/gate.h \
 	src/hooks/hostmap.c src/hooks/hostmap.h \
+	src/hooks/live_contexts.c src/hooks/live_contexts.h \
 	src/hooks/lookup.c src/hooks/lookup.h \
 	src/hooks/memory.c src/hooks/memory.h \
 	src/hooks/pin_fallback.c src/hooks/pin_fallback.h \

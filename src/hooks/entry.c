@@ -1,8 +1,8 @@
 /* The driver's symbols that the shim exports. Each passes the call on, through its repair if the hooks are on. */
 #include "base/export.h"
 #include "hooks/chain.h"
-#include "hooks/context.h"
 #include "hooks/event.h"
+#include "hooks/live_contexts.h"
 #include "hooks/lookup.h"
 #include "hooks/memory.h"
 #include "hooks/register.h"

@@ -8,8 +8,8 @@
 #include "base/report.h"
 #include "base/table.h"
 #include "cuda/driver.h"
-#include "hooks/context.h"
 #include "hooks/explain.h"
+#include "hooks/live_contexts.h"
 
 struct exported {
     CUevent event;
@@ -56,10 +56,11 @@ static bool alive(const struct exported *entry)
         return false;
     if (entry->context.id != 0)
         return true;
-    bool entered = context_enter(entry->context);
+    struct context_scope scope;
+    bool entered = context_enter_alive(entry->context, &scope);
     CUresult result = driver.cuIpcGetEventHandle(&again, entry->event);
     if (entered)
-        context_leave();
+        context_leave(&scope);
     return result == CUDA_SUCCESS && memcmp(&again, &entry->handle, sizeof again) == 0;
 }
 
@@ -111,9 +112,10 @@ CUresult event_open(event_open_function *next, CUevent *event, const CUipcEventH
         report_repair("ipc_own_event");
         return CUDA_SUCCESS;
     }
-    if (context_enter_only(result)) {
+    struct context_scope scope;
+    if (context_enter_only(result, &scope)) {
         result = next(event, *handle);
-        context_leave();
+        context_leave(&scope);
         if (result == CUDA_SUCCESS)
             report_repair("ipc_no_context");
     }

@@ -7,7 +7,7 @@
 #include "base/settings.h"
 #include "cuda/driver.h"
 #include "hooks/allocation.h"
-#include "hooks/context.h"
+#include "hooks/live_contexts.h"
 
 struct explanation {
     const char *cause, *remedy;

@@ -6,7 +6,7 @@
 #include "base/clock.h"
 #include "base/export.h"
 #include "cuda/capture.h"
-#include "hooks/context.h"
+#include "hooks/live_contexts.h"
 #include "loader/bind.h"
 
 enum { PATIENCE_SECONDS = 10 };

@@ -12,11 +12,11 @@
 #include "base/report.h"
 #include "base/table.h"
 #include "hooks/chain.h"
-#include "hooks/context.h"
 #include "hooks/explain.h"
 #include "hooks/export_log.h"
 #include "hooks/exports.h"
 #include "hooks/gate.h"
+#include "hooks/live_contexts.h"
 
 struct mapping {
     CUdeviceptr address;
@@ -121,14 +121,15 @@ static void close_stale(const CUipcMemHandle *handle, void *closed)
     struct mapping *mapping = mapping_of(handle);
     if (!mapping || !gate_close(true))
         return;
-    bool entered = context_enter(mapping->context);
+    struct context_scope scope;
+    bool entered = context_enter_alive(mapping->context, &scope);
     while (mapping->opens > 0 && close_mapping(mapping->address) == CUDA_SUCCESS) {
         mapping->opens--;
         mapping->absorbed++;
         *(bool *)closed = true;
     }
     if (entered)
-        context_leave();
+        context_leave(&scope);
     gate_open();
 }
 
@@ -149,7 +150,8 @@ static CUresult open_already_mapped(struct opening *opening)
 
 static CUresult open_foreign(struct opening *opening, CUresult result)
 {
-    bool entered = context_enter_only(result);
+    struct context_scope scope;
+    bool entered = context_enter_only(result, &scope);
     if (entered)
         result = open_in_driver(opening);
     if (result == CUDA_ERROR_ALREADY_MAPPED)
@@ -160,7 +162,7 @@ static CUresult open_foreign(struct opening *opening, CUresult result)
     if (same && current && same->context.handle != current)
         opening->cause = CAUSE_OPEN_ELSEWHERE;
     if (entered)
-        context_leave();
+        context_leave(&scope);
     if (entered && result == CUDA_SUCCESS)
         report_repair("ipc_no_context");
     return result;
@@ -192,10 +194,11 @@ CUresult memory_open(memory_open_function *next, CUdeviceptr *address, const CUi
 static CUresult close_in_driver(memory_close_function *next, struct mapping *mapping)
 {
     CUresult result = next(mapping->address);
+    struct context_scope scope;
     if (result == CUDA_ERROR_INVALID_CONTEXT && mapping->opens > 0 && !context_current().handle &&
-        context_enter(mapping->context)) {
+        context_enter_alive(mapping->context, &scope)) {
         result = next(mapping->address);
-        context_leave();
+        context_leave(&scope);
     }
     if (result == CUDA_SUCCESS && mapping->opens > 0)
         mapping->opens--;

@@ -8,7 +8,7 @@
 
 #include <stdint.h>
 
-#include "hooks/context.h"
+#include "hooks/live_contexts.h"
 
 struct range {
     uintptr_t start, end;

@@ -46,27 +46,28 @@ static unsigned flags_for(struct group chain)
 }
 
 /* A pin dies with its context, so it belongs in that of the registration that would have had it without the shim. */
-static bool enter_oldest(struct group chain)
+static bool enter_oldest(struct group chain, struct context_scope *scope)
 {
     const struct registration *oldest = chain.registrations[0];
     for (size_t i = 1; i < chain.count; i++)
         if (chain.registrations[i]->age < oldest->age)
             oldest = chain.registrations[i];
-    bool entered = context_enter(oldest->context);
+    bool entered = context_enter_alive(oldest->context, scope);
     for (size_t i = 0; !entered && i < chain.count; i++)
-        entered = context_enter(chain.registrations[i]->context);
+        entered = context_enter_alive(chain.registrations[i]->context, scope);
     return entered;
 }
 
 static bool pin_chain(struct group chain, struct range covered)
 {
     register_function *pin = chain_next(HOOK_REGISTER_V2);
-    bool entered = enter_oldest(chain);
+    struct context_scope scope;
+    bool entered = enter_oldest(chain, &scope);
     bool pinned = pin((void *)covered.start, covered.end - covered.start, flags_for(chain)) == CUDA_SUCCESS;
     if (pinned)
         set_pin(chain, registration_new_pin(covered, chain.count > 1));
     if (entered)
-        context_leave();
+        context_leave(&scope);
     return pinned;
 }
 
@@ -91,10 +92,11 @@ static CUresult unpin_all(struct group group)
     while (group.count > 0) {
         struct range covered;
         struct group chain = first_chain(group, &covered);
-        bool entered = enter_oldest(chain);
+        struct context_scope scope;
+        bool entered = enter_oldest(chain, &scope);
         CUresult result = unpin((void *)covered.start);
         if (entered)
-            context_leave();
+            context_leave(&scope);
         if (result != CUDA_SUCCESS)
             return result;
         set_pin(chain, (struct registration_pin){0});

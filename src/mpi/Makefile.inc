@@ -2,13 +2,15 @@ mpi_sources += \
 	src/mpi/coll/coll_node.c src/mpi/coll/coll_node.h \
 	src/mpi/coll/collective.c src/mpi/coll/collective.h \
 	src/mpi/coll/plan.c src/mpi/coll/plan.h \
-	src/mpi/core/call.c src/mpi/core/call.h \
+	src/mpi/core/call.h \
 	src/mpi/core/comm.c src/mpi/core/comm.h \
 	src/mpi/core/error.c src/mpi/core/error.h \
+	src/mpi/core/freed.c src/mpi/core/freed.h \
 	src/mpi/core/handle_ref.c src/mpi/core/handle_ref.h \
+	src/mpi/core/helper.c src/mpi/core/helper.h \
 	src/mpi/core/lifetime.c src/mpi/core/lifetime.h \
-	src/mpi/core/local_peer.c src/mpi/core/local_peer.h \
 	src/mpi/core/lock.c src/mpi/core/lock.h \
+	src/mpi/core/progress.c src/mpi/core/progress.h \
 	src/mpi/core/request.c src/mpi/core/request.h \
 	src/mpi/core/wait.c src/mpi/core/wait.h \
 	src/mpi/datatype/buffer.c src/mpi/datatype/buffer.h \
@@ -43,10 +45,12 @@ mpi_sources += \
 	src/mpi/rma/window_sync.c src/mpi/rma/window_sync.h \
 	src/mpi/rma/window_table.c src/mpi/rma/window_table.h \
 	src/mpi/route/evidence.c src/mpi/route/evidence.h \
+	src/mpi/route/quirks.c src/mpi/route/quirks.h \
 	src/mpi/route/route.c src/mpi/route/route.h \
-	src/mpi/route/route_rule.c src/mpi/route/route_rule.h \
+	src/mpi/route/route_log.c src/mpi/route/route_log.h \
+	src/mpi/route/table.c src/mpi/route/table.h \
 	src/mpi/route/ucx.c src/mpi/route/ucx.h \
 	src/mpi/stage/blocks.c src/mpi/stage/blocks.h \
+	src/mpi/stage/bounce.c src/mpi/stage/bounce.h \
 	src/mpi/stage/mirror.c src/mpi/stage/mirror.h \
-	src/mpi/stage/stage.c src/mpi/stage/stage.h \
-	src/mpi/stage/stage_transfer.c
+	src/mpi/stage/stage.c src/mpi/stage/stage.h

@@ -1,6 +1,7 @@
 engine_sources += \
-	src/node/cargo.h \
+	src/node/download.c src/node/download.h \
 	src/node/grant.c src/node/grant.h \
+	src/node/grant_state.h \
 	src/node/import.c src/node/import.h \
 	src/node/inbox.c src/node/inbox.h \
 	src/node/job.c src/node/job.h \
@@ -11,5 +12,6 @@ engine_sources += \
 	src/node/record.c src/node/record.h \
 	src/node/segment.c src/node/segment.h \
 	src/node/shared.h \
+	src/node/sharing.c src/node/sharing.h \
 	src/node/slot.c src/node/slot.h \
 	src/node/spill.c src/node/spill.h

@@ -6,6 +6,7 @@
 #include "base/message.h"
 #include "base/tuning.h"
 #include "cuda/ipc.h"
+#include "node/grant_state.h"
 #include "node/segment.h"
 
 /* What only the sender knows of each grant. */
@@ -33,10 +34,9 @@ static void ring(int receiver)
 
 static void revoke_grant(uint32_t index)
 {
-    _Atomic uint32_t *state = &segment_own_area()->grants[index].state;
-    uint32_t seen = *state;
-    if (seen == GRANT_OPENING ||
-        !atomic_compare_exchange_strong(state, &seen, seen == GRANT_MAPPED ? GRANT_REVOKED : GRANT_FREE))
+    struct grant *grant = &segment_own_area()->grants[index];
+    uint32_t seen = grant->state;
+    if (seen == GRANT_OPENING || !grant_change_state(grant, seen, seen == GRANT_MAPPED ? GRANT_REVOKED : GRANT_FREE))
         return;
     exports[index].live = false;
     if (seen == GRANT_MAPPED)
@@ -78,10 +78,10 @@ static uint32_t offer(int receiver, struct cuda_context *cuda, const struct memo
     grants[index].size = memory->size;
     if (ipc_export(cuda, memory, &grants[index].handle) != STATUS_OK) {
         message_log(LOG_DEBUG, "an allocation cannot be shared over CUDA IPC: %s", status_cause());
-        grants[index].state = GRANT_REFUSED;
+        grant_set_state(&grants[index], GRANT_FREE, GRANT_REFUSED);
         return index;
     }
-    grants[index].state = GRANT_OFFERED;
+    grant_set_state(&grants[index], GRANT_FREE, GRANT_OFFERED);
     ring(receiver);
     return index;
 }

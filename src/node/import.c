@@ -5,7 +5,9 @@
 
 #include "base/message.h"
 #include "base/tuning.h"
+#include "cuda/fence.h"
 #include "cuda/ipc.h"
+#include "node/grant_state.h"
 #include "node/segment.h"
 
 struct import {
@@ -17,6 +19,7 @@ struct import {
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct import *imports[LOCAL_RANKS_MAX]; /* by sender, then by grant */
 static size_t mapping_count, mapped_bytes;
+static atomic_bool closing_due; /* a revoked mapping is waiting for its context to fall idle */
 
 static void unmap(struct import *import)
 {
@@ -57,34 +60,63 @@ static bool map_or_refuse(int sender, uint32_t index)
     if (!mapped)
         message_log(LOG_INFO, "an allocation of rank %d is not mapped, so its data comes through host memory: %s",
                     segment_world_rank(sender), status_cause());
-    segment.areas[sender].grants[index].state = mapped ? GRANT_MAPPED : GRANT_REFUSED;
+    grant_set_state(&segment.areas[sender].grants[index], GRANT_OPENING, mapped ? GRANT_MAPPED : GRANT_REFUSED);
     return mapped;
+}
+
+/* False if some mapping has to stay, because its context is busy. */
+static bool close_revoked(int sender)
+{
+    struct grant *grants = segment.areas[sender].grants;
+    const struct cuda_context *busy = NULL;
+    for (uint32_t index = 0; imports[sender] && index < GRANTS_MAX; index++) {
+        struct import *import = &imports[sender][index];
+        if (!import->cuda || import->cuda == busy || grants[index].state != GRANT_REVOKED)
+            continue;
+        if (cuda_idle(import->cuda)) {
+            unmap(import);
+            grant_set_state(&grants[index], GRANT_REVOKED, GRANT_FREE);
+        } else {
+            busy = import->cuda;
+        }
+    }
+    return !busy;
 }
 
 static void serve(int sender)
 {
     struct grant *grants = segment.areas[sender].grants;
-    for (uint32_t index = 0; imports[sender] && index < GRANTS_MAX; index++) {
-        if (imports[sender][index].cuda && grants[index].state == GRANT_REVOKED) {
-            unmap(&imports[sender][index]);
-            grants[index].state = GRANT_FREE;
-        }
-    }
+    if (!close_revoked(sender))
+        closing_due = true;
     for (uint32_t index = 0; index < GRANTS_MAX; index++) {
-        uint32_t offered = GRANT_OFFERED;
         if (grants[index].state != GRANT_OFFERED || grants[index].receiver != segment.self ||
-            !atomic_compare_exchange_strong(&grants[index].state, &offered, GRANT_OPENING))
+            !grant_change_state(&grants[index], GRANT_OFFERED, GRANT_OPENING))
             continue;
         /* The sender may have withdrawn the offer and made another to someone else since the first look. */
         if (grants[index].receiver == segment.self)
             map_or_refuse(sender, index);
         else
-            grants[index].state = GRANT_REFUSED;
+            grant_set_state(&grants[index], GRANT_OPENING, GRANT_REFUSED);
     }
 }
 
-void import_serve(void)
+static void retry_closing(void)
 {
+    pthread_mutex_lock(&lock);
+    closing_due = false;
+    for (int sender = 0; sender < segment.count; sender++)
+        if (!close_revoked(sender))
+            closing_due = true;
+    pthread_mutex_unlock(&lock);
+}
+
+void import_serve(bool thorough)
+{
+    static _Atomic uint64_t due;
+    if (atomic_load_explicit(&closing_due, memory_order_relaxed) &&
+        (thorough || clock_is_due(&due, IDLE_CHECK_INTERVAL)))
+        retry_closing();
+
     struct area *area = segment_own_area();
     if (!atomic_load_explicit(&area->bell, memory_order_relaxed) || !atomic_exchange(&area->bell, false))
         return;
@@ -108,7 +140,8 @@ static enum status find(int sender, uint32_t grant, uint64_t offset, size_t byte
     if (!imports[sender])
         return STATUS_UNSUPPORTED;
     struct import *import = &imports[sender][grant];
-    if (import->cuda && !cuda_alive(import->cuda)) {
+    if (import->cuda && !cuda_alive(import->cuda) &&
+        grant_change_state(&segment.areas[sender].grants[grant], GRANT_MAPPED, GRANT_OPENING)) {
         unmap(import);
         map_or_refuse(sender, grant);
     }
@@ -134,7 +167,8 @@ void import_close_all(void)
 {
     for (int sender = 0; sender < segment.count; sender++) {
         for (uint32_t index = 0; imports[sender] && index < GRANTS_MAX; index++)
-            unmap(&imports[sender][index]);
+            if (imports[sender][index].cuda && cuda_idle(imports[sender][index].cuda))
+                unmap(&imports[sender][index]);
         free(imports[sender]);
         imports[sender] = NULL;
     }

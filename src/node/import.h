@@ -11,8 +11,11 @@
 #include "base/status.h"
 #include "cuda/cuda_context.h"
 
-/* Maps or refuses what has been offered, and closes what has been revoked. Nearly free when nothing has changed. */
-void import_serve(void);
+/*
+ * Maps or refuses what has been offered, and closes what has been revoked once its context is idle. A busy one is asked
+ * again now and then, or at once when `thorough`. Nearly free when nothing has changed.
+ */
+void import_serve(bool thorough);
 
 /*
  * Where `bytes` at `offset` of a granted allocation are mapped, and for which context. One that is still on offer, or
@@ -22,6 +25,7 @@ void import_serve(void);
 enum status import_find(int sender, uint32_t grant, uint64_t offset, size_t bytes, struct cuda_context **cuda,
                         char **data);
 
+/* What a busy context has mapped stays until the process ends. */
 void import_close_all(void);
 
 #endif

@@ -59,3 +59,16 @@ bool job_identify(struct job *job)
     job->key = table_mix(0, namespace.st_ino);
     return identify_by_pmi(job) || identify_by_pmix(job);
 }
+
+int job_local_size(void)
+{
+    static const char *const names[] = {"OMPI_COMM_WORLD_LOCAL_SIZE", "MPI_LOCALNRANKS", "PALS_LOCAL_SIZE"};
+    int size = 0;
+    for (size_t i = 0; i < sizeof names / sizeof *names; i++)
+        if (read_number(names[i], &size))
+            return size;
+    /* Slurm gives every node's number, as in "4(x2),3". The first stands for all. */
+    const char *list = getenv("SLURM_STEP_TASKS_PER_NODE");
+    long first = list ? strtol(list, NULL, 10) : 0;
+    return first > 0 && first < INT_MAX ? (int)first : 0;
+}

@@ -13,4 +13,7 @@ struct job {
 /* False under a launcher that speaks neither PMIx nor PMI, and with no launcher. */
 bool job_identify(struct job *job);
 
+/* How many ranks the launcher has put on this node, or 0 if it does not say. */
+int job_local_size(void);
+
 #endif

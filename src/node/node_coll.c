@@ -73,7 +73,7 @@ bool node_coll_map(struct node_coll *coll, const struct node_coll_ticket tickets
                 return false;
         }
     }
-    return sizes_agree(coll) && (coll->task < NODE_COLL_REDUCE || reduce_ready(coll->cuda));
+    return sizes_agree(coll);
 }
 
 /* A rank's share of a move is to fill its output. */
@@ -131,7 +131,7 @@ enum status node_coll_work(const struct node_coll *coll)
         return STATUS_OK;
     trace_push("gpuferry node collective");
     enum status status = do_shares(coll, coll->rank, coll->alone ? coll->size : coll->rank + 1);
-    enum status finished = cuda_finish(coll->cuda);
+    status = stream_settle(coll->cuda, status);
     trace_pop();
-    return status != STATUS_OK ? status : finished;
+    return status;
 }

@@ -37,8 +37,9 @@ struct node_coll {
     bool alone;
 
     struct cuda_context *cuda;
-    char *data[NODE_COLL_MAX]
-              [NODE_COLL_SIDES]; /* this rank sets its own, which may be empty; node_coll_map sets the others */
+
+    /* This rank sets its own, which may be empty; node_coll_map sets the others. */
+    char *data[NODE_COLL_MAX][NODE_COLL_SIDES];
     size_t bytes[NODE_COLL_MAX][NODE_COLL_SIDES];
 
     int held_count;

@@ -1,26 +1,29 @@
-/* Copying a token's data into the receiver's buffer: node_recv_begin until it is true, then node_recv_end. */
+/* Copying a token's data into the receiver's buffer: node_recv_open, then node_recv_step until it is true. */
 #ifndef GPUFERRY_NODE_NODE_RECV_H
 #define GPUFERRY_NODE_NODE_RECV_H
 
 #include <stdbool.h>
 
-#include "node/cargo.h"
 #include "node/shared.h"
+#include "pack/buffer.h"
 
 struct node_recv {
     struct record *record;
     size_t length; /* of the message; no more of it is copied than the buffer holds */
-    bool pulled;
-    enum status status;
+    size_t queued;
+    char *spill; /* its mapping */
+    uint64_t ticket;
     uint64_t refused_at;
+    bool pulled; /* from then until the last step, the sender is waiting */
+    bool all_queued;
 };
 
 void node_recv_open(struct node_recv *recv, struct record *record);
 
-/* Queues the copies. False while the sender's GPU work is not done, or if the data has first to be spilled. */
-bool node_recv_begin(struct node_recv *recv, const struct cargo *cargo);
-
-/* Waits for the copies and lets go of the record. The sender may be waiting, so this follows promptly. */
-enum status node_recv_end(struct node_recv *recv, const struct cargo *cargo);
+/*
+ * Waits neither for the sender, nor for the buffer's fence, nor for the copies. True when the data has landed, or never
+ * will, and the record has gone back. If `outcome` holds a failure already, nothing is copied.
+ */
+bool node_recv_step(struct node_recv *recv, struct buffer *buffer, struct outcome *outcome);
 
 #endif

@@ -1,147 +1,89 @@
 #include "node/node_send.h"
 
-#include "base/clock.h"
-#include "base/trace.h"
-#include "base/tuning.h"
+#include "base/assertion.h"
 #include "node/grant.h"
-#include "node/node.h"
 #include "node/record.h"
 #include "node/segment.h"
-#include "node/slot.h"
-#include "node/spill.h"
 
 static atomic_int pull_backoff[LOCAL_RANKS_MAX];
 
-bool node_send_prepare_empty(struct node_send *send, int receiver)
+bool node_send_open(struct node_send *send, int receiver, struct buffer *buffer)
 {
-    *send = (struct node_send){.route = NODE_SEND_EMPTY, .receiver = receiver, .record = record_take()};
-    if (send->record)
-        atomic_store_explicit(&send->record->state, RECORD_EMPTY, memory_order_relaxed);
-    return send->record != NULL;
-}
-
-static bool pull_is_better(int receiver, const struct cargo *cargo)
-{
-    if (!cargo->contiguous || !cargo->memory || cargo->memory->kind != MEMORY_DEVICE || !node_has_gpu(receiver))
+    *send = (struct node_send){.record = record_take(), .buffer = buffer, .receiver = receiver};
+    if (!send->record)
         return false;
-    if (cargo->bytes < PULL_BACKOFF_BELOW && pull_backoff[receiver] > 0) {
-        pull_backoff[receiver]--;
-        return false;
-    }
-    return cargo->bytes >= TIME_SLICED_PULL_MIN || !node_time_sliced(receiver);
-}
-
-static void prepare_pull(struct node_send *send)
-{
-    send->route = NODE_SEND_PULL;
-    send->record->grant = send->grant;
-    send->record->offset = (uintptr_t)send->cargo.contiguous - send->cargo.memory->base;
+    send->record->length = buffer->bytes;
     atomic_store_explicit(&send->record->ready, 0, memory_order_relaxed);
-    atomic_store_explicit(&send->record->state, RECORD_PULLABLE, memory_order_relaxed);
+    return true;
 }
 
-/* Even with nothing to wait for, this takes as long as the token does to arrive, so the two overlap. */
-static enum status allow_pull(struct node_send *send)
+static void let_go(struct node_send *send)
 {
-    enum status status = cuda_await_application(send->cargo.cuda);
-    if (status == STATUS_OK) {
-        atomic_store_explicit(&send->record->ready, send->cargo.bytes, memory_order_release);
-    } else {
-        send->record->state = RECORD_FAILED;
+    if (send->downloading)
+        download_discard(&send->download, send->buffer);
+    if (send->granted)
         grant_release(send->grant);
-    }
-    return status;
+    send->downloading = send->granted = false;
 }
 
-/* Queues all of the data for the slot, and waits for it. */
-static enum status download_whole(const struct node_send *send)
+void node_send_close(struct node_send *send)
 {
-    const struct cargo *cargo = &send->cargo;
-    for (size_t done = 0, length; done < cargo->bytes; done += length) {
-        length = cargo->bytes - done;
-        char *piece = slot_piece(segment.self, send->place + done, cargo->cuda, &length);
-        enum status status = cargo->moves->pack(cargo->owner, done, length, piece);
-        if (status != STATUS_OK)
-            return status;
-    }
-    return cargo->moves->finish(cargo->owner);
+    let_go(send);
+    record_give(send->record);
 }
 
-static void pipeline_drain(const struct node_send *send, struct pipeline *pipeline)
+void node_send_empty(struct node_send *send)
 {
-    for (; pipeline->count > 0; pipeline->count--)
-        cuda_mark_wait(send->cargo.cuda, pipeline->pieces[pipeline->first++ % NODE_SEND_PIECES].mark);
+    record_set_state(send->record, RECORD_EMPTY);
 }
 
-/* Keeps the queue full, and waits for its oldest piece. */
-static enum status pipeline_step(const struct node_send *send, struct pipeline *pipeline)
+bool node_send_by_pull(struct node_send *send)
 {
-    const struct cargo *cargo = &send->cargo;
+    const struct buffer *buffer = send->buffer;
+    if (!(send->granted = grant_acquire(send->receiver, buffer->cuda, &buffer->memory, &send->grant)))
+        return false;
+    send->record->grant = send->grant;
+    send->record->offset = (uintptr_t)buffer->contiguous - buffer->memory.base;
+    record_set_state(send->record, RECORD_PULLABLE);
+    return true;
+}
+
+static enum record_state state_of(const struct download *download)
+{
+    return download->spill ? RECORD_SPILLED : RECORD_IN_SLOT;
+}
+
+static bool use_download(struct node_send *send, bool opened)
+{
+    if (!(send->downloading = opened))
+        return false;
+    send->record->place = send->download.place;
+    record_set_state(send->record, state_of(&send->download));
+    return true;
+}
+
+bool node_send_by_slot(struct node_send *send)
+{
+    return use_download(send, download_open_slot(&send->download, send->buffer));
+}
+
+bool node_send_by_spill(struct node_send *send)
+{
+    return use_download(send, download_open_spill(&send->download, send->buffer) == STATUS_OK);
+}
+
+bool node_send_backs_off(int receiver, size_t bytes)
+{
+    return bytes < PULL_BACKOFF_BELOW && pull_backoff[receiver] > 0 && pull_backoff[receiver]-- > 0;
+}
+
+enum status node_send_begin(struct node_send *send)
+{
     enum status status = STATUS_OK;
-    while (status == STATUS_OK && pipeline->queued < cargo->bytes && pipeline->count < NODE_SEND_PIECES) {
-        size_t length =
-            cargo->bytes / 4 > SLOT_PIECE_MIN ? cargo->bytes / 4 / SLOT_PIECE_MIN * SLOT_PIECE_MIN : SLOT_PIECE_MIN;
-        if (cargo->bytes - pipeline->queued < length + SLOT_PIECE_MIN / 2)
-            length = cargo->bytes - pipeline->queued;
-        char *piece = slot_piece(segment.self, send->place + pipeline->queued, cargo->cuda, &length);
-        unsigned at = (pipeline->first + pipeline->count) % NODE_SEND_PIECES;
-        status = cargo->moves->pack(cargo->owner, pipeline->queued, length, piece);
-        if (status == STATUS_OK && (status = cuda_mark(cargo->cuda, &pipeline->pieces[at].mark)) == STATUS_OK) {
-            pipeline->pieces[at].end = pipeline->queued += length;
-            pipeline->count++;
-        }
-    }
-    if (status == STATUS_OK) {
-        unsigned at = pipeline->first++ % NODE_SEND_PIECES;
-        pipeline->count--;
-        pipeline->ready = pipeline->pieces[at].end;
-        status = cuda_mark_wait(cargo->cuda, pipeline->pieces[at].mark);
-    }
-    if (status != STATUS_OK) {
-        pipeline_drain(send, pipeline);
-        cargo->moves->finish(cargo->owner);
-    }
-    return status;
-}
-
-/* The token waits for the first piece, which may itself wait long for the application's kernels. */
-static enum status prepare_slot(struct node_send *send, struct pipeline *pipeline)
-{
-    const struct cargo *cargo = &send->cargo;
-    bool pipelined = cargo->contiguous && cargo->bytes >= 2 * SLOT_PIECE_MIN;
-    trace_push("gpuferry download");
-    enum status status = pipelined ? pipeline_step(send, pipeline) : download_whole(send);
-    trace_pop();
-    if (status != STATUS_OK) {
-        slot_give(send->place, cargo->bytes);
-        return status;
-    }
-    if (!pipelined)
-        pipeline->ready = cargo->bytes;
-    send->route = NODE_SEND_SLOT;
-    send->record->place = send->place;
-    atomic_store_explicit(&send->record->ready, pipeline->ready, memory_order_relaxed);
-    atomic_store_explicit(&send->record->state, RECORD_IN_SLOT, memory_order_relaxed);
-    return STATUS_OK;
-}
-
-enum status node_send_prepare(struct node_send *send, struct pipeline *pipeline, int receiver,
-                              const struct cargo *cargo, bool may_pull)
-{
-    *send = (struct node_send){.receiver = receiver, .cargo = *cargo};
-    pipeline->queued = pipeline->ready = pipeline->first = pipeline->count = 0;
-    if (segment_state(receiver) != LOCAL_RANK_READY || !(send->record = record_take()))
-        return STATUS_OK;
-
-    enum status status = STATUS_OK;
-    send->record->length = cargo->bytes;
-    if (may_pull && pull_is_better(receiver, cargo) &&
-        grant_acquire(receiver, cargo->cuda, cargo->memory, &send->grant))
-        prepare_pull(send);
-    else if (slot_take(cargo->bytes, &send->place))
-        status = prepare_slot(send, pipeline);
-    if (send->route == NODE_SEND_NONE)
-        record_give(send->record);
+    if (send->downloading && fence_passed(&send->buffer->fence, &status) && status == STATUS_OK)
+        status = download_step(&send->download, send->buffer);
+    if (status != STATUS_OK)
+        node_send_close(send);
     return status;
 }
 
@@ -151,34 +93,39 @@ void node_send_publish(struct node_send *send, struct envelope envelope)
     record_post(send->record, send->receiver);
 }
 
-void node_send_withdraw(struct node_send *send, struct pipeline *pipeline)
+void node_send_withdraw(struct node_send *send)
 {
-    if (send->route == NODE_SEND_SLOT) {
-        pipeline_drain(send, pipeline);
-        slot_give(send->place, send->cargo.bytes);
-    } else if (send->route == NODE_SEND_PULL) {
-        grant_release(send->grant);
-    }
-    send->record->state = RECORD_WITHDRAWN;
-    send->route = NODE_SEND_NONE;
+    let_go(send);
+    record_set_state(send->record, RECORD_WITHDRAWN);
 }
 
-enum status node_send_fill(struct node_send *send, struct pipeline *pipeline)
+/* Once all is ready or the state is final, the record may come back and be reused at any moment. */
+static bool offer_data(struct node_send *send, struct outcome *outcome)
 {
-    if (send->route == NODE_SEND_PULL)
-        return allow_pull(send);
-    if (send->route != NODE_SEND_SLOT || pipeline->ready == send->cargo.bytes)
-        return STATUS_OK;
-    enum status status = STATUS_OK;
-    trace_push("gpuferry download");
-    while (pipeline->ready < send->cargo.bytes && (status = pipeline_step(send, pipeline)) == STATUS_OK)
-        atomic_store_explicit(&send->record->ready, pipeline->ready, memory_order_release);
-    trace_pop();
+    struct buffer *buffer = send->buffer;
+    enum status status;
+    ASSERT(!buffer->unordered);
+    if (!fence_passed(&buffer->fence, &status))
+        return false;
+    size_t ready = send->download.ready;
+    if (status == STATUS_OK && send->downloading)
+        status = download_step(&send->download, buffer);
     if (status != STATUS_OK) {
-        send->record->state = RECORD_FAILED;
-        slot_give(send->place, send->cargo.bytes);
+        outcome_note(outcome, status);
+        record_set_state(send->record, RECORD_FAILED);
+        let_go(send);
+        return true;
     }
-    return status;
+    if (send->downloading && send->download.ready == ready)
+        return false;
+
+    ready = send->downloading ? send->download.ready : buffer->bytes;
+    atomic_store_explicit(&send->record->ready, ready, memory_order_release);
+    if (ready < buffer->bytes)
+        return false;
+    download_close(&send->download, buffer);
+    send->downloading = false;
+    return true;
 }
 
 static bool awaits_sender(uint32_t state)
@@ -189,89 +136,88 @@ static bool awaits_sender(uint32_t state)
 /* Hands the record over for good, unless the receiver has begun to pull. */
 static bool retarget(struct record *record, enum record_state state)
 {
-    uint32_t seen = record->state;
-    while (awaits_sender(seen))
-        if (atomic_compare_exchange_weak(&record->state, &seen, state))
+    for (uint32_t seen; awaits_sender(seen = record->state);)
+        if (record_change_state(record, seen, state))
             return true;
     return false;
 }
 
-static enum status spill_to_slot(struct node_send *send, bool *spilled)
-{
-    enum status status = download_whole(send);
-    send->record->place = send->place;
-    send->record->ready = send->cargo.bytes;
-    *spilled = status == STATUS_OK && retarget(send->record, RECORD_IN_SLOT);
-    if (!*spilled)
-        slot_give(send->place, send->cargo.bytes);
-    return status;
-}
-
-/* In pieces, so as to give up early if the receiver turns up after all. */
-static enum status spill_to_file(struct node_send *send, bool *spilled)
-{
-    const struct cargo *cargo = &send->cargo;
-    char *data;
-    enum status status = spill_create(cargo->bytes, &send->place);
-    if (status != STATUS_OK)
-        return status;
-    if ((status = spill_map(segment.self, send->place, cargo->bytes, &data)) == STATUS_OK) {
-        size_t done = 0;
-        for (; status == STATUS_OK && done < cargo->bytes && awaits_sender(send->record->state); done += SPILL_PIECE) {
-            size_t length = cargo->bytes - done < SPILL_PIECE ? cargo->bytes - done : SPILL_PIECE;
-            if ((status = cargo->moves->pack(cargo->owner, done, length, data + done)) == STATUS_OK)
-                status = cargo->moves->finish(cargo->owner);
-        }
-        spill_unmap(data, cargo->bytes);
-        send->record->place = send->place;
-        *spilled = status == STATUS_OK && done >= cargo->bytes && retarget(send->record, RECORD_SPILLED);
-    }
-    if (!*spilled)
-        spill_discard(segment.self, send->place, cargo->bytes);
-    return status;
-}
-
 /* A spill that fails is tried again for a while, since the receiver may still come and pull. */
-static bool spill(struct node_send *send, uint64_t now, enum status *status)
+static void spill_failed(struct node_send *send, enum status status, struct outcome *outcome)
 {
-    bool spilled = false;
-    trace_push("gpuferry spill");
-    enum status result =
-        slot_take(send->cargo.bytes, &send->place) ? spill_to_slot(send, &spilled) : spill_to_file(send, &spilled);
-    trace_pop();
-    send->spill_tried = true;
-    send->spill_at = now + SPILL_RETRY;
-    pull_backoff[send->receiver] = PULL_BACKOFF_MESSAGES;
-    if (result == STATUS_OK || now < send->waiting_since + SPILL_DEADLINE || !retarget(send->record, RECORD_FAILED))
-        return spilled;
-    *status = result;
+    if (clock_now() < send->waiting_since + SPILL_DEADLINE || !retarget(send->record, RECORD_FAILED))
+        return;
+    outcome_note(outcome, status);
+    let_go(send);
+}
+
+/* It gives up early if the receiver turns up after all. */
+static bool spill(struct node_send *send, struct outcome *outcome)
+{
+    struct download *download = &send->download;
+    bool wanted = awaits_sender(send->record->state);
+    enum status status = wanted ? download_step(download, send->buffer) : STATUS_OK;
+    if (wanted && status == STATUS_OK && download->ready < send->buffer->bytes)
+        return false;
+
+    send->downloading = false;
+    send->record->place = download->place;
+    if (wanted && status == STATUS_OK && retarget(send->record, state_of(download))) {
+        download_close(download, send->buffer);
+        let_go(send);
+        return true;
+    }
+    download_discard(download, send->buffer);
+    if (status != STATUS_OK)
+        spill_failed(send, status, outcome);
     return true;
 }
 
-bool node_send_poll(struct node_send *send, bool hurry, enum status *status)
+bool node_send_step(struct node_send *send, struct outcome *outcome)
 {
-    *status = STATUS_OK;
-    if (send->route != NODE_SEND_PULL)
-        return true;
+    ASSERT(send->granted || send->downloading);
+    return send->granted && send->downloading ? spill(send, outcome) : offer_data(send, outcome);
+}
+
+static bool spill_is_due(struct node_send *send, bool urgent)
+{
+    uint64_t now = clock_now();
+    if (!send->waiting_since) {
+        send->waiting_since = now;
+        send->spill_at = now + SPILL_PATIENCE + send->buffer->bytes / SPILL_BYTES_PER_NANOSECOND;
+    }
+    if (now < send->spill_at && (!urgent || send->spill_tried))
+        return false;
+    send->spill_tried = true;
+    send->spill_at = now + SPILL_RETRY;
+    return true;
+}
+
+static void begin_spill(struct node_send *send, struct outcome *outcome)
+{
+    pull_backoff[send->receiver] = PULL_BACKOFF_MESSAGES;
+    enum status status = download_open_slot(&send->download, send->buffer)
+                             ? STATUS_OK
+                             : download_open_spill(&send->download, send->buffer);
+    if (!(send->downloading = status == STATUS_OK))
+        spill_failed(send, status, outcome);
+}
+
+enum node_send_state node_send_poll(struct node_send *send, bool hurry, struct outcome *outcome)
+{
+    ASSERT(!send->downloading);
+    if (!send->granted)
+        return NODE_SEND_DONE;
 
     uint32_t state = send->record->state;
     if (state == RECORD_PULLED) {
-        record_give(send->record);
+        node_send_close(send);
     } else if (awaits_sender(state)) {
-        uint64_t now = clock_now();
-        if (!send->waiting_since) {
-            send->waiting_since = now;
-            send->spill_at = now + SPILL_PATIENCE + send->cargo.bytes / SPILL_BYTES_PER_NANOSECOND;
-        }
-        bool urgent = (hurry || state == RECORD_REFUSED) && !send->spill_tried;
-        if ((now < send->spill_at && !urgent) || !spill(send, now, status))
-            return false;
-    } else if (state == RECORD_PULLING) {
-        return false;
-    } else {
-        *status = segment_corrupt("record");
+        if (spill_is_due(send, hurry || state == RECORD_REFUSED))
+            begin_spill(send, outcome);
+    } else if (state != RECORD_PULLING) {
+        outcome_note(outcome, segment_corrupt("record"));
+        let_go(send);
     }
-    grant_release(send->grant);
-    send->route = NODE_SEND_NONE;
-    return true;
+    return send->downloading ? NODE_SEND_SPILLS : send->granted ? NODE_SEND_AWAITS_PULL : NODE_SEND_DONE;
 }

@@ -1,65 +1,56 @@
 /*
- * A message on its way out to another local rank. In order: node_send_prepare; node_send_publish and the token, as one
- * step with respect to other senders; node_send_fill, or node_send_withdraw if the token was refused; and for a pull,
- * node_send_poll.
+ * A message on its way out to another local rank. In order: node_send_open; a route; node_send_publish and the token,
+ * as one step with respect to other senders, or node_send_withdraw if the token is refused; node_send_step until it is
+ * true; and for a pull, node_send_poll. None of them waits for the application's GPU work or for the receiver.
  */
 #ifndef GPUFERRY_NODE_NODE_SEND_H
 #define GPUFERRY_NODE_NODE_SEND_H
 
 #include <stdbool.h>
 
-#include "node/cargo.h"
+#include "node/download.h"
 #include "node/shared.h"
 
-enum { NODE_SEND_PIECES = 8 };
-
-enum node_send_route {
-    NODE_SEND_NONE, /* the message is for the MPI to carry */
-    NODE_SEND_EMPTY,
-    NODE_SEND_SLOT,
-    NODE_SEND_PULL,
-};
-
 struct node_send {
-    enum node_send_route route;
-    int receiver;
     struct record *record;
-    struct cargo cargo;
-    uint64_t place;
+    struct buffer *buffer;
+    int receiver;
     uint32_t grant;
-    uint64_t waiting_since, spill_at;
+    bool granted;     /* the receiver may pull, so the buffer is in use until node_send_poll says otherwise */
+    bool downloading; /* `download` is open */
     bool spill_tried;
+    uint64_t waiting_since, spill_at;
+    struct download download;
 };
 
-/* The downloads that are filling a slot. */
-struct pipeline {
-    size_t queued, ready;
-    unsigned first, count;
-    struct {
-        CUevent mark;
-        size_t end;
-    } pieces[NODE_SEND_PIECES];
-};
+/* Takes a record for the message, which node_send_close gives back if no route is found. False if none is free. */
+bool node_send_open(struct node_send *send, int receiver, struct buffer *buffer);
+void node_send_close(struct node_send *send);
 
-/* For a real message of no bytes, which the receiver must be able to tell from a token. False if no record is free. */
-bool node_send_prepare_empty(struct node_send *send, int receiver);
+/* The routes; false if there is no room on that one. The first is for a real message of no bytes. */
+void node_send_empty(struct node_send *send);
+bool node_send_by_pull(struct node_send *send);
+bool node_send_by_slot(struct node_send *send);
+bool node_send_by_spill(struct node_send *send);
 
-/* Chooses the route, without waiting for any peer. `may_pull` says that the data stays put until node_send_poll is
- * done.
- */
-enum status node_send_prepare(struct node_send *send, struct pipeline *pipeline, int receiver,
-                              const struct cargo *cargo, bool may_pull);
+/* Whether this many bytes had better not be left for `receiver` to pull, as it did not come for the last ones. */
+bool node_send_backs_off(int receiver, size_t bytes);
+
+/* Queues the first copies, so that they overlap the token and a failure comes before it. A failure closes the send. */
+enum status node_send_begin(struct node_send *send);
 
 void node_send_publish(struct node_send *send, struct envelope envelope);
-void node_send_withdraw(struct node_send *send, struct pipeline *pipeline);
+void node_send_withdraw(struct node_send *send);
 
-/* Downloads the rest of a slot's data while the receiver uploads its start, or lets a pull begin once it safely can. */
-enum status node_send_fill(struct node_send *send, struct pipeline *pipeline);
+/* Makes the data available once the buffer's fence has passed. True when the receiver needs nothing more from here. */
+bool node_send_step(struct node_send *send, struct outcome *outcome);
 
 /*
  * Whether the sender's buffer is free again. The receiver may be in a call that never reaches its shim, so data that
- * has waited about as long as it takes to copy is spilled to shared memory; with `hurry`, at once.
+ * has waited about as long as it takes to copy is spilled to shared memory; with `hurry`, at once. A spill takes
+ * node_send_step again.
  */
-bool node_send_poll(struct node_send *send, bool hurry, enum status *status);
+enum node_send_state { NODE_SEND_AWAITS_PULL, NODE_SEND_SPILLS, NODE_SEND_DONE };
+enum node_send_state node_send_poll(struct node_send *send, bool hurry, struct outcome *outcome);
 
 #endif

@@ -2,6 +2,7 @@
 
 #include <pthread.h>
 
+#include "base/assertion.h"
 #include "base/table.h"
 #include "node/segment.h"
 #include "node/slot.h"
@@ -11,6 +12,31 @@ static struct record *spare;
 static uint32_t touched;
 
 struct record record_lost;
+
+#define SENDER_HAS_COPIED (STATE(RECORD_IN_SLOT) | STATE(RECORD_SPILLED))
+#define SENDER_GIVES_UP (STATE(RECORD_FAILED) | STATE(RECORD_WITHDRAWN))
+
+static const unsigned successors[] = {
+    [RECORD_FREE] = STATE(RECORD_EMPTY) | STATE(RECORD_PULLABLE) | SENDER_HAS_COPIED,
+    [RECORD_EMPTY] = STATE(RECORD_WITHDRAWN),
+    [RECORD_IN_SLOT] = SENDER_GIVES_UP,
+    [RECORD_SPILLED] = SENDER_GIVES_UP,
+    [RECORD_PULLABLE] = STATE(RECORD_PULLING) | SENDER_HAS_COPIED | SENDER_GIVES_UP,
+    [RECORD_PULLING] = STATE(RECORD_PULLED) | STATE(RECORD_REFUSED),
+    [RECORD_REFUSED] = STATE(RECORD_PULLING) | SENDER_HAS_COPIED | STATE(RECORD_FAILED),
+};
+
+void record_set_state(struct record *record, enum record_state state)
+{
+    ASSERT(MAY_FOLLOW(successors, record->state, state));
+    atomic_store_explicit(&record->state, state, memory_order_release);
+}
+
+bool record_change_state(struct record *record, enum record_state from, enum record_state to)
+{
+    ASSERT(MAY_FOLLOW(successors, from, to));
+    return atomic_compare_exchange_strong(&record->state, &(uint32_t){from}, to);
+}
 
 int record_owner(const struct record *record)
 {
@@ -37,6 +63,7 @@ static struct record *own_record_at(uint32_t reference)
 static void keep(struct record *record)
 {
     atomic_store_explicit(&record->next, spare ? record_reference(spare) : 0, memory_order_relaxed);
+    atomic_store_explicit(&record->state, RECORD_FREE, memory_order_relaxed);
     spare = record;
 }
 

@@ -12,6 +12,12 @@ struct record *record_take(void);
 /* For a record that was never posted, or that the receiver has finished pulling. */
 void record_give(struct record *record);
 
+/* For whichever side has the say just now. */
+void record_set_state(struct record *record, enum record_state state);
+
+/* Where both sides may act at once: false if the state was not `from`. */
+bool record_change_state(struct record *record, enum record_state from, enum record_state to);
+
 /* Lends the record. Those posted by one local rank to another arrive in order. */
 void record_post(struct record *record, int receiver);
 

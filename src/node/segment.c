@@ -192,8 +192,9 @@ enum status segment_seal(int world_rank, bool willing)
     close_fd(&beacon);
     enum status status = willing ? become_ready(world_rank, count) : unavailable("the MPI moves device memory itself");
     segment.directory->states[segment.self] = status == STATUS_OK ? LOCAL_RANK_READY : LOCAL_RANK_DECLINED;
+    segment.seated = count > 0 ? count : 0;
     if (status != STATUS_OK)
-        segment_leave();
+        close_fd(&segment.fd);
     return status;
 }
 

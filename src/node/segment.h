@@ -16,8 +16,9 @@
 
 struct segment {
     int fd;
-    int self;  /* this process's seat */
-    int count; /* of local ranks; zero unless this process is a ready local rank */
+    int self;   /* this process's seat */
+    int count;  /* of local ranks; zero unless this process is a ready local rank */
+    int seated; /* the same, but also for one that has declined, which keeps the directory */
     struct directory *directory;
     struct area *areas;
 };
@@ -29,7 +30,7 @@ enum status segment_join(void);
 
 /*
  * Fixes the list of local ranks, the same for all of them; a rank that comes later is not one. This one becomes ready
- * if it is `willing` and sits under its true rank, and otherwise declines and lets go of the memory.
+ * if it is `willing` and sits under its true rank, and otherwise declines and lets go of all but the directory.
  */
 enum status segment_seal(int world_rank, bool willing);
 

@@ -13,7 +13,7 @@
 #include "cuda/abi.h"
 
 /* Raise with any change to this layout or to what its fields mean. Ranks that differ in it never meet. */
-#define SHARED_PROTOCOL 2
+#define SHARED_PROTOCOL 3
 
 enum { LOCAL_RANKS_MAX = 1024, RECORD_BITS = 20, RECORDS_MAX = (1 << RECORD_BITS) - 1, GRANTS_MAX = 256 };
 
@@ -36,7 +36,8 @@ struct directory {
 };
 
 enum record_state {
-    RECORD_EMPTY = 1, /* a real message of no bytes */
+    RECORD_FREE,
+    RECORD_EMPTY, /* a real message of no bytes */
     RECORD_IN_SLOT,
     RECORD_SPILLED,
     RECORD_PULLABLE,  /* still in the sender's buffer; the first of the two to change the state decides */
@@ -60,7 +61,7 @@ struct record {
     _Atomic uint32_t next; /* a reference, in whichever list holds the record */
     struct envelope envelope;
     uint64_t length;
-    _Atomic uint64_t ready; /* how much of a slot has been filled */
+    _Atomic uint64_t ready; /* how much of the data is there: none until the sender's fence has passed */
     uint64_t place;         /* the offset of the slot or the spill */
     uint64_t offset;        /* of the data in the granted allocation */
     uint32_t grant;

@@ -95,12 +95,14 @@ char *slot_piece(int local_rank, uint64_t place, struct cuda_context *cuda, size
     return arena + place;
 }
 
-void slot_unpin_all(void)
+bool slot_unpin_all(void)
 {
+    bool all = true;
     for (int local_rank = 0; local_rank < segment.count; local_rank++) {
         for (size_t granule = 0; pins[local_rank] && granule < GRANULES; granule++)
-            pin_release(&pins[local_rank][granule]);
+            all &= pin_releasable(&pins[local_rank][granule]) && pin_release(&pins[local_rank][granule]);
         free(pins[local_rank]);
         pins[local_rank] = NULL;
     }
+    return all;
 }

@@ -19,6 +19,7 @@ bool slot_valid(uint64_t place, uint64_t bytes);
  */
 char *slot_piece(int local_rank, uint64_t place, struct cuda_context *cuda, size_t *bytes);
 
-void slot_unpin_all(void);
+/* False if some stay pinned, as they do while the GPU is busy. The arenas must then stay mapped. */
+bool slot_unpin_all(void);
 
 #endif

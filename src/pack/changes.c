@@ -7,7 +7,6 @@
 
 #include <string.h>
 
-#include "base/clock.h"
 #include "base/tuning.h"
 #include "cuda/kernel.h"
 #include "cuda/kernels/changes.h"
@@ -61,7 +60,7 @@ static enum status upload_runs(struct cuda_context *cuda, const struct memory *m
                         .memory = memory};
     enum status status = shape_seal(&shape);
     if (status == STATUS_OK)
-        status = pack_settle(cuda, pack_move(&pack));
+        status = stream_settle(cuda, pack_move(&pack));
     shape_free(&shape);
     return status;
 }
@@ -73,10 +72,9 @@ static size_t upload_words(struct cuda_context *cuda, char *device, const char *
     struct changes_argument argument = {kernel_address(cuda, device, bytes), kernel_address(cuda, fresh, bytes),
                                         kernel_address(cuda, old, bytes), bytes / sizeof(uint64_t)};
     if (!argument.to || !argument.fresh || !argument.old || (argument.fresh | argument.old) % sizeof(uint64_t) != 0 ||
-        !kernel_ready(cuda, &kernel, MILLISECOND) || cuda_order(cuda) != STATUS_OK ||
-        kernel_launch(cuda, &kernel, argument.words, &argument) != STATUS_OK)
+        !kernel_ready(cuda, &kernel) || kernel_launch(cuda, &kernel, argument.words, &argument) != STATUS_OK)
         return 0;
-    *status = cuda_finish(cuda);
+    *status = stream_finish(cuda);
     return argument.words * sizeof(uint64_t);
 }
 

@@ -43,9 +43,6 @@ static bool sorting_pays(const struct pack *pack)
 
 static enum status move_with_host(const struct pack *pack)
 {
-    enum status status = pack->mixed ? cuda_await_application(pack->cuda) : STATUS_OK;
-    if (status != STATUS_OK)
-        return status;
     return sorting_pays(pack) ? pack_sorted_move(pack) : pack_copies_queue(pack, pack_direction(pack));
 }
 
@@ -53,14 +50,14 @@ static enum status copy_packed(const struct pack *pack, bool on_device, void *to
 {
     if (on_device) {
         enum copy_direction direction = pack->unpacking ? COPY_DOWNLOAD : COPY_UPLOAD;
-        return pack_settle(pack->cuda, copy_bytes(pack->cuda, direction, to, from, pack->range.length));
+        return stream_settle(pack->cuda, copy_bytes(pack->cuda, direction, to, from, pack->range.length));
     }
     memcpy(to, from, pack->range.length);
     return STATUS_OK;
 }
 
 /* Goes through a staging block, when the packed bytes are where the CPU or the kernel cannot reach them. */
-static enum status bounce(const struct pack *pack, bool on_device, bool by_kernel)
+static enum status move_by_way_of_host(const struct pack *pack, bool on_device, bool by_kernel)
 {
     struct pool_block block = {0};
     enum status status = pool_take(pack->cuda, window_of(pack, 0, PACK_BATCH_BYTES).range.length, &block);
@@ -72,7 +69,7 @@ static enum status bounce(const struct pack *pack, bool on_device, bool by_kerne
             status = copy_packed(&window, on_device, block.data, packed);
         if (status == STATUS_OK && !(by_kernel && pack_kernel_queue(&window)))
             status = move_with_host(&window);
-        status = pack_settle(pack->cuda, status);
+        status = stream_settle(pack->cuda, status);
         if (status == STATUS_OK && !pack->unpacking)
             status = copy_packed(&window, on_device, packed, block.data);
     }
@@ -106,18 +103,17 @@ static enum status move_on_gpu(const struct pack *pack)
     if (is_one_run(pack))
         return move_run(pack, on_device);
     if (pack_kernel_pays(pack, on_device))
-        return pack_kernel_queue(pack) ? STATUS_OK : bounce(pack, on_device, true);
+        return pack_kernel_queue(pack) ? STATUS_OK : move_by_way_of_host(pack, on_device, true);
     if (!on_device)
         return move_with_host(pack);
-    return pack->mixed || sorting_pays(pack) ? bounce(pack, true, false) : pack_copies_queue(pack, COPY_ON_DEVICE);
+    return pack->mixed || sorting_pays(pack) ? move_by_way_of_host(pack, true, false)
+                                             : pack_copies_queue(pack, COPY_ON_DEVICE);
 }
 
 enum status pack_move(const struct pack *pack)
 {
     if (!pack->cuda)
         return move_on_host(pack);
-    enum status status = cuda_order(pack->cuda);
-    if (status == STATUS_OK)
-        status = move_on_gpu(pack);
-    return status == STATUS_OK ? status : pack_settle(pack->cuda, status);
+    enum status status = move_on_gpu(pack);
+    return status == STATUS_OK ? status : stream_settle(pack->cuda, status);
 }

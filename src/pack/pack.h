@@ -15,21 +15,13 @@ struct pack {
     bool mixed;                  /* some of the data is out of the context's reach */
 };
 
-/* Queues the move after the application's earlier work; cuda_finish ends it. After a failure nothing is left running.
- */
+/* Queues the move, whose fence has passed, on the context's stream. After a failure nothing is left running. */
 enum status pack_move(const struct pack *pack);
 
 /* The direction of copies between the data and packed bytes on the host. */
 static inline enum copy_direction pack_direction(const struct pack *pack)
 {
     return pack->unpacking ? COPY_UPLOAD : COPY_DOWNLOAD;
-}
-
-/* Waits for what is queued, even after a failure, and returns the first failure. */
-static inline enum status pack_settle(struct cuda_context *cuda, enum status status)
-{
-    enum status finished = cuda_finish(cuda);
-    return status == STATUS_OK ? finished : status;
 }
 
 #endif

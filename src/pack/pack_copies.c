@@ -152,10 +152,8 @@ static enum status copy_strip(void *context, const struct strip *strip, const st
     enum status status = pack->mixed ? cuda_for(region, &cuda) : STATUS_OK;
     if (status != STATUS_OK)
         return status;
-    if (cuda != pack->cuda) {
-        status = cuda_order(cuda);
-        return pack_settle(cuda, status == STATUS_OK ? copy_on(copying, cuda, *strip, region) : status);
-    }
+    if (cuda != pack->cuda)
+        return stream_settle(cuda, copy_on(copying, cuda, *strip, region));
     bool lone = strip->rows.count == 1 && strip->slices.count == 1;
     return lone ? copy_in_pairs(copying, strip, region) : copy_on(copying, cuda, *strip, region);
 }

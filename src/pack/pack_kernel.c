@@ -10,18 +10,13 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/clock.h"
 #include "base/tuning.h"
 #include "cuda/driver.h"
 #include "cuda/kernel.h"
 #include "cuda/kernels/pack.h"
 #include "pack/pack_copies.h"
 
-/* The small arena is left for the large one the first time it is too small. */
 #define SLOTS 1024
-
-/* Rough costs in nanoseconds. */
-#define LOAD_PATIENCE MILLISECOND
 
 struct arena {
     struct arena *next;
@@ -72,14 +67,14 @@ static bool make_room(struct arena *arena, size_t bytes)
     if (arena->used + bytes <= arena->size)
         return true;
     size_t size = arena->size == 0 && bytes <= PACK_TABLES_SMALL ? PACK_TABLES_SMALL : PACK_TABLES_LARGE;
-    struct cuda_scope scope;
+    struct context_scope scope;
     if (size > arena->size && cuda_enter(arena->cuda, &scope) == STATUS_OK) {
         CUdeviceptr base = 0;
         if (driver.cuMemAlloc(&base, size) == CUDA_SUCCESS) {
             arena->base = base;
             arena->size = size;
         }
-        cuda_leave(&scope);
+        context_leave(&scope);
     }
     if (bytes > arena->size)
         return false;
@@ -98,7 +93,7 @@ static bool upload(struct arena *arena, const struct shape *shape, struct slot *
     enum status status = copy_bytes(arena->cuda, COPY_UPLOAD, table, shape->nodes, nodes);
     if (status == STATUS_OK)
         status = copy_bytes(arena->cuda, COPY_UPLOAD, table + nodes, shape->pieces, bytes - nodes);
-    if (pack_settle(arena->cuda, status) != STATUS_OK)
+    if (stream_settle(arena->cuda, status) != STATUS_OK)
         return false;
     *slot = (struct slot){shape->serial, arena->used};
     arena->used += bytes;
@@ -118,10 +113,10 @@ bool pack_kernel_pays(const struct pack *pack, bool on_device)
     if (pack->mixed || pack->range.part.node == SHAPE_RUN || table_bytes(pack->range.shape) > PACK_TABLES_LARGE)
         return false;
     bool copies_switch = on_device || pack->memory->kind == MEMORY_MANAGED;
-    size_t cost = COST_LAUNCH + (copies_switch || cuda_identity(pack->cuda)->mps ? 0 : COST_CONTEXT_SWITCH);
+    size_t cost = COST_LAUNCH + (copies_switch || !cuda_time_sliced(pack->cuda) ? 0 : COST_CONTEXT_SWITCH);
     if (widest_word(pack) < sizeof(uint32_t))
         cost += pack->range.length / (on_device ? 128 : 8);
-    return pack_copies_slower_than(pack, cost) && kernel_ready(pack->cuda, &kernel, LOAD_PATIENCE);
+    return pack_copies_slower_than(pack, cost) && kernel_ready(pack->cuda, &kernel);
 }
 
 bool pack_kernel_queue(const struct pack *pack)

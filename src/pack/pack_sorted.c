@@ -100,10 +100,9 @@ static enum status move_through_scratch(struct pack *spans, const struct run *ru
     for (size_t i = 0; spans->unpacking && i < count; i++)
         memcpy(scratch.data + runs[i].scratch, runs[i].packed, runs[i].size);
 
-    status = cuda_order(spans->cuda);
-    if (status == STATUS_OK && !(pack_kernel_pays(spans, false) && pack_kernel_queue(spans)))
+    if (!(pack_kernel_pays(spans, false) && pack_kernel_queue(spans)))
         status = pack_copies_queue(spans, pack_direction(spans));
-    status = pack_settle(spans->cuda, status);
+    status = stream_settle(spans->cuda, status);
 
     for (size_t i = 0; status == STATUS_OK && !spans->unpacking && i < count; i++)
         memcpy(runs[i].packed, scratch.data + runs[i].scratch, runs[i].size);

@@ -10,7 +10,7 @@ static void upload_one(struct cuda_context *cuda, char *device, char *host, size
     pattern_write(host, 0, whole, AFTER);
     long long switches = device_simulated() ? simcuda_count(SIMCUDA_CONTEXT_SWITCHES) : 0;
     OK(copy_bytes(cuda, COPY_UPLOAD, device + offset, host + offset, bytes));
-    OK(cuda_finish(cuda));
+    OK(stream_finish(cuda));
     if (device_simulated() && bytes > 1 && !cuda_identity(cuda)->mps)
         EXPECT_EQ(simcuda_count(SIMCUDA_CONTEXT_SWITCHES), switches);
     EXPECT_PATTERN_BETWEEN(device, 0, offset, BEFORE);
@@ -55,21 +55,21 @@ static void strided_one(struct cuda_context *cuda, enum device_kind kind, const 
     struct copy_grid spread = {device, shape->row_pitch, shape->slice_pitch};
     struct copy_grid dense = {packed, shape->width, shape->width * shape->rows};
     OK(copy_strided(cuda, COPY_UPLOAD, spread, dense, shape->width, shape->rows, shape->slices));
-    OK(cuda_finish(cuda));
+    OK(stream_finish(cuda));
     char *found = device_read(device, extent);
     OK(memcmp(found, expected, extent));
 
     memset(packed, 0, bytes);
     long long copies = device_simulated() ? simcuda_count(SIMCUDA_COPIES) : 0;
     OK(copy_strided(cuda, COPY_DOWNLOAD, dense, spread, shape->width, shape->rows, shape->slices));
-    OK(cuda_finish(cuda));
+    OK(stream_finish(cuda));
     if (device_simulated())
         EXPECT_EQ(simcuda_count(SIMCUDA_COPIES) - copies, shape->calls);
     EXPECT_PATTERN(packed, bytes, AFTER);
 
     dense.start = back;
     OK(copy_strided(cuda, COPY_ON_DEVICE, dense, spread, shape->width, shape->rows, shape->slices));
-    OK(cuda_finish(cuda));
+    OK(stream_finish(cuda));
     EXPECT_PATTERN(back, bytes, AFTER);
 
     free(found);
@@ -104,7 +104,7 @@ static void repeated_row(void)
     char *device = device_alloc(KIND_DEVICE, 16), host[3][4];
     device_fill(device, 16, BEFORE);
     OK(copy_strided(cuda, COPY_DOWNLOAD, (struct copy_grid){host, 4, 0}, (struct copy_grid){device, 0, 0}, 4, 3, 1));
-    OK(cuda_finish(cuda));
+    OK(stream_finish(cuda));
     for (int row = 0; row < 3; row++)
         EXPECT_PATTERN(host[row], 4, BEFORE);
     device_free(KIND_DEVICE, device);
@@ -123,7 +123,7 @@ static void rows_around_a_hole(void)
     device_fill(first + 2 * piece, 8, AFTER);
     OK(copy_strided(cuda, COPY_DOWNLOAD, (struct copy_grid){host, 8, 0}, (struct copy_grid){first, 2 * piece, 0}, 8, 2,
                     1));
-    OK(cuda_finish(cuda));
+    OK(stream_finish(cuda));
     EXPECT_PATTERN(host[0], 8, BEFORE);
     EXPECT_PATTERN(host[1], 8, AFTER);
     EXPECT_EQ(copy_bytes(cuda, COPY_DOWNLOAD, host, first + piece - 4, 8), STATUS_DRIVER);

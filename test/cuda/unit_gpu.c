@@ -1,19 +1,28 @@
 #include <pthread.h>
 
+#include "base/tuning.h"
 #include "cuda/copy.h"
 #include "cuda/driver.h"
+#include "cuda/fence.h"
 #include "cuda/ipc.h"
 #include "cuda/scratch.h"
 #include "cuda/units.h"
+
+static void follow_application(struct cuda_context *cuda)
+{
+    struct fence fence = {0};
+    OK(fence_add(&fence, cuda));
+    OK(fence_wait(&fence));
+    EXPECT(!fence.events);
+}
 
 static void download_and_check(const void *buffer, unsigned seed)
 {
     char host[64];
     struct cuda_context *cuda = gpu_holding(buffer);
-    OK(cuda_order(cuda));
-    OK(cuda_await_application(cuda));
+    follow_application(cuda);
     OK(copy_bytes(cuda, COPY_DOWNLOAD, host, buffer, sizeof host));
-    OK(cuda_finish(cuda));
+    OK(stream_finish(cuda));
     EXPECT_PATTERN(host, sizeof host, seed);
 }
 
@@ -29,22 +38,23 @@ static void reset_kills_the_gpu(void)
 {
     struct cuda_context *old = start_gpu(), *none = NULL;
     void *buffer = device_alloc(KIND_DEVICE, 64);
-    CUevent mark = NULL;
     EXPECT(gpu_holding(buffer) == old && cuda_latest() == old);
     static char host[64];
     OK(copy_bytes(old, COPY_DOWNLOAD, host, buffer, sizeof host));
-    OK(cuda_mark(old, &mark));
+    uint64_t ticket = stream_mark(old);
     OK(cuDevicePrimaryCtxReset(0));
     OK(cuda_of_thread(&none));
     EXPECT(!none);
 
     struct cuda_context *fresh = start_gpu();
     EXPECT(fresh != old && !cuda_alive(old) && !cuda_latest());
-    EXPECT_EQ(cuda_mark_wait(old, mark), STATUS_DRIVER);
-    EXPECT_EQ(cuda_finish(old), STATUS_DRIVER);
+    enum status status = STATUS_OK;
+    EXPECT(stream_reached(old, ticket, &status));
+    EXPECT_EQ(status, STATUS_DRIVER);
+    EXPECT_EQ(stream_finish(old), STATUS_DRIVER);
     EXPECT(strstr(status_cause(), "no longer exists"));
     ipc_close(old, buffer);
-    OK(cuda_finish(fresh));
+    OK(stream_finish(fresh));
 }
 
 /* Must be the first case of its process, to own the only reference. */
@@ -92,37 +102,87 @@ static void full_device(void)
     EXPECT(!cuda_alive(cuda));
 }
 
+/* Many fences cost one question, and a finished stream none. */
 static void repeats_reach_no_driver(void)
 {
     struct cuda_context *cuda = start_gpu();
     char *buffer = device_alloc(KIND_DEVICE, 128);
+    struct fence fences[10] = {0};
     OK(copy_bytes(cuda, COPY_ON_DEVICE, buffer, buffer + 64, 64));
-    for (driver_visit = 1; driver_visit <= 2; driver_visit++) {
-        long long events = simcuda_calls("cuEventRecord");
-        OK(cuda_await_application(cuda));
-        OK(cuda_finish(cuda));
-        EXPECT_EQ(simcuda_calls("cuEventRecord"), events + 1);
-        long long calls = simcuda_calls("cu*");
-        OK(cuda_order(cuda));
-        OK(cuda_await_application(cuda));
-        OK(cuda_finish(cuda));
-        EXPECT_EQ(simcuda_calls("cu*"), calls);
-    }
-    driver_visit = 0;
+    OK(stream_finish(cuda));
+    long long questions = simcuda_calls("cuEventQuery") + simcuda_calls("cu*Synchronize");
+    for (size_t i = 0; i < LENGTH(fences); i++)
+        OK(fence_add(&fences[i], cuda));
+    for (size_t i = 0; i < LENGTH(fences); i++)
+        OK(fence_wait(&fences[i]));
+    OK(stream_finish(cuda));
+    EXPECT_EQ(simcuda_calls("cuEventQuery") + simcuda_calls("cu*Synchronize"), questions + 1);
 }
 
-/* The copy is held up for longer than cuda_finish watches for it. */
-static void finish_outlasts_a_delay(void)
+static void *follow_in_thread(void *cuda)
+{
+    follow_application(cuda);
+    return NULL;
+}
+
+/* Another thread's later fence says nothing about this thread's default stream. */
+static void fences_of_threads_are_apart(void)
 {
     struct cuda_context *cuda = start_gpu();
-    char *buffer = device_alloc(KIND_DEVICE, 64), *copy = device_alloc(KIND_DEVICE, 64);
-    for (unsigned seed = 0; seed < 3; seed++) {
-        void *source = device_fill_late(buffer, 64, seed, CU_STREAM_LEGACY);
-        OK(cuda_order(cuda));
-        OK(copy_bytes(cuda, COPY_ON_DEVICE, copy, buffer, 64));
-        OK(cuda_finish(cuda));
-        EXPECT_PATTERN(copy, 64, seed);
-        device_free(KIND_PINNED, source);
+    struct gate gate;
+    struct fence fence = {0};
+    enum status status;
+    pthread_t thread;
+    gate_close(&gate, CU_STREAM_PER_THREAD);
+    OK(fence_add(&fence, cuda));
+    OK(pthread_create(&thread, NULL, follow_in_thread, cuda));
+    OK(pthread_join(thread, NULL));
+    EXPECT(!fence_passed(&fence, &status));
+    gate_open(&gate);
+    OK(fence_wait(&fence));
+}
+
+/* A fence holds just the work before it, and a busy context is not idle. */
+static void fences_follow_earlier_work(void)
+{
+    struct cuda_context *cuda = start_gpu();
+    struct gate earlier, later;
+    struct fence fence = {0};
+    enum status status = STATUS_FAILED;
+    EXPECT(cuda_idle(cuda));
+    gate_close(&earlier, CU_STREAM_LEGACY);
+    OK(fence_add(&fence, cuda));
+    gate_close(&later, CU_STREAM_LEGACY);
+    for (int i = 0; i < 3; i++)
+        EXPECT(!fence_passed(&fence, &status) && !cuda_idle(cuda) && !cuda_idle(NULL));
+    gate_open(&earlier);
+    while (!fence_passed(&fence, &status))
+        continue;
+    OK(status);
+    EXPECT(!cuda_idle(cuda));
+    gate_open(&later);
+    OK(cuCtxSynchronize());
+    EXPECT(cuda_idle(cuda));
+}
+
+/* There are more tickets than the stream has marks, and they are asked about newest first. */
+static void tickets_stand_for_landed_data(void)
+{
+    enum { COPIES = 3 * STREAM_MARKS, BYTES = 64 };
+    struct cuda_context *cuda = start_gpu();
+    char *buffer = device_alloc(KIND_DEVICE, BYTES), *host = device_alloc(KIND_PINNED, (size_t)COPIES * BYTES);
+    uint64_t tickets[COPIES];
+    device_fill(buffer, BYTES, 1);
+    for (size_t i = 0; i < COPIES; i++) {
+        OK(copy_bytes(cuda, COPY_DOWNLOAD, host + i * BYTES, buffer, BYTES));
+        tickets[i] = stream_mark(cuda);
+    }
+    for (size_t i = COPIES; i-- > 0;) {
+        enum status status = STATUS_FAILED;
+        while (!stream_reached(cuda, tickets[i], &status))
+            continue;
+        OK(status);
+        EXPECT_PATTERN(host + i * BYTES, BYTES, 1);
     }
 }
 
@@ -201,7 +261,9 @@ const struct named_case gpu_cases[] = {
     {"outlives-reset", virtual_memory_outlives_a_reset},
     {"full-device", full_device},
     {"repeats", repeats_reach_no_driver},
-    {"delay", finish_outlasts_a_delay},
+    {"fences", fences_follow_earlier_work},
+    {"fences-apart", fences_of_threads_are_apart},
+    {"tickets", tickets_stand_for_landed_data},
     {"capture", capture_survives},
     {"export", export_needs_plain_memory},
     {"scratch", scratch_is_bounded_and_reused},

@@ -10,7 +10,7 @@ enum { RANGES = 3, MARGIN = 16 };
 
 struct real real;
 
-static void check_range(struct choices *choices, const struct type_sample *sample, const struct buffer *buffer,
+static void check_range(struct choices *choices, const struct type_sample *sample, struct buffer *buffer,
                         struct twin block, bool whole)
 {
     static const enum device_kind kinds[] = {KIND_PAGEABLE, KIND_PINNED, KIND_DEVICE};

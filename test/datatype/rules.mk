@@ -1,5 +1,5 @@
 # The layout fuzzer calls the engine's own objects, which find the rest in libgpuferry.so.
-layout_objects = $(filter src/cuda/% src/pack/% src/mpi/datatype/%,$(lib_gpuferry_$(1)_so_OBJECTS))
+layout_objects = $(filter src/cuda/% src/pack/% src/node/% src/mpi/datatype/%,$(lib_gpuferry_$(1)_so_OBJECTS))
 layout_programs = $(foreach program,ranges fuzzer,test/bin/$(1)/datatype/$(program))
 
 define layout_rules

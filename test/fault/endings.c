@@ -106,7 +106,7 @@ int main(int argc, char **argv)
     transfer(1);
 
     if (strcmp(argv[1], "kill-pipeline-sender") == 0)
-        kill_in_transfer(0, "cuEventSynchronize", 2);
+        kill_in_transfer(0, "cuEventQuery", 4);
     else if (strcmp(argv[1], "kill-pipeline-receiver") == 0)
         kill_in_transfer(1, "cuMemcpyHtoD", 1);
     else if (strcmp(argv[1], "kill-pull-receiver") == 0)

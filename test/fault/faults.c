@@ -140,17 +140,16 @@ static bool play_afresh(struct stage *stage, bool lasting)
     return fired;
 }
 
-/* The send completes at once only if it gets every slot, which shows that none has been lost. */
+/* The send completes before its receive only if it gets every slot, which shows that none has been lost. */
 static void *fill_slots(const struct stage *stage, MPI_Request *request)
 {
     void *filler = device_alloc(KIND_POOL, SLOT_ARENA);
-    int done = 1;
     *request = MPI_REQUEST_NULL;
     if (stage->rank == 0)
         OK(MPI_Isend(filler, SLOT_ARENA, MPI_BYTE, 1, FILLER_TAG, stage->comm, request));
     OK(MPI_Barrier(stage->comm));
-    OK(MPI_Test(request, &done, MPI_STATUS_IGNORE));
-    EXPECT(done);
+    alarm(HANG_SECONDS);
+    OK(MPI_Wait(request, MPI_STATUS_IGNORE));
     OK(MPI_Barrier(stage->comm));
     return filler;
 }

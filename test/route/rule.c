@@ -1,51 +1,111 @@
-/* The choice of a route: each case departs from a transfer that goes direct. */
+/* The table of routes: each case departs from a transfer that takes the best route of its kind. */
 #include "base/settings.h"
-#include "cuda/scratch.h"
-#include "mpi/route/route_rule.h"
+#include "base/tuning.h"
+#include "mpi/route/table.h"
 #include "support/expect.h"
 
-static const struct route_case ideal = {
-    .setting = ROUTE_SETTING_AUTO,
-    .cuda_aware = true,
-    .operation = OPERATION_POINT_TO_POINT,
-    .memory = MEMORY_DEVICE,
-    .one_place = true,
-    .contiguous = true,
-    .familiar_context = true,
-    .bytes = 8,
-};
+/* Routes before `first` have had no room. Whatever route is taken, there must be something to say about why. */
+static enum route route_of(struct route_facts facts, int setting, enum route first)
+{
+    facts.setting = setting;
+    bool explained = first > 0;
+    enum route route = first;
+    for (const char *refusal; (refusal = route_table[route].test(&facts)); route++)
+        explained |= *refusal != '\0';
+    EXPECT(explained || route_table[route].merit);
+    return route;
+}
 
-#define EXPECT_ROUTES(automatic, forced, ...)                                                                          \
+#define EXPECT_ROUTE(expected, setting, first, ...)                                                                    \
     do {                                                                                                               \
-        struct route_case transfer = ideal;                                                                            \
+        struct route_facts facts = ideal;                                                                              \
         __VA_ARGS__;                                                                                                   \
-        EXPECT_EQ(route_with(transfer, ROUTE_SETTING_AUTO), automatic);                                                \
-        EXPECT_EQ(route_with(transfer, ROUTE_SETTING_DIRECT), forced);                                                 \
-        EXPECT_EQ(route_with(transfer, ROUTE_SETTING_STAGE), ROUTE_STAGE);                                             \
+        EXPECT_EQ(route_of(facts, setting, first), expected);                                                          \
     } while (0)
 
-static enum route route_with(struct route_case transfer, int setting)
+#define EXPECT_ROUTES(automatic, forced, ...)                                                                          \
+    EXPECT_ROUTE(automatic, ROUTE_SETTING_AUTO, 0, __VA_ARGS__);                                                       \
+    EXPECT_ROUTE(forced, ROUTE_SETTING_DIRECT, 0, __VA_ARGS__);                                                        \
+    EXPECT_ROUTE(ROUTE_STAGE, ROUTE_SETTING_STAGE, 0, __VA_ARGS__)
+
+#define EXPECT_ON_NODE(expected, ...)                                                                                  \
+    EXPECT_ROUTE(expected, ROUTE_SETTING_AUTO, 0, __VA_ARGS__);                                                        \
+    EXPECT_ROUTE(expected, ROUTE_SETTING_STAGE, 0, __VA_ARGS__)
+
+static void through_the_mpi(void)
 {
-    transfer.setting = setting;
-    return route_rule(&transfer);
+    const struct route_facts ideal = {.cuda_aware = true,
+                                      .operation = OPERATION_SEND,
+                                      .memory = MEMORY_DEVICE,
+                                      .one_place = true,
+                                      .contiguous = true,
+                                      .familiar_context = true,
+                                      .time_sliced = true,
+                                      .bytes = 8};
+    EXPECT_ROUTES(ROUTE_DIRECT, ROUTE_DIRECT, facts.bytes = SCRATCH_MAX + 1);
+    EXPECT_ROUTES(ROUTE_DIRECT, ROUTE_DIRECT, facts.operation = OPERATION_RECEIVE);
+    EXPECT_ROUTES(ROUTE_DIRECT, ROUTE_DIRECT, facts.operation = OPERATION_MOVE, facts.bytes = 1 << 20);
+    EXPECT_ROUTES(ROUTE_STAGE, ROUTE_DIRECT, facts.operation = OPERATION_MOVE);
+    EXPECT_ROUTES(ROUTE_DIRECT, ROUTE_DIRECT, facts.operation = OPERATION_MOVE, facts.time_sliced = false);
+    EXPECT_ROUTES(ROUTE_STAGE, ROUTE_DIRECT, facts.cuda_aware = false);
+    EXPECT_ROUTES(ROUTE_STAGE, ROUTE_DIRECT, facts.operation = OPERATION_REDUCE);
+    EXPECT_ROUTES(ROUTE_STAGE, ROUTE_DIRECT, facts.operation = OPERATION_COLLECTIVE);
+    EXPECT_ROUTES(ROUTE_STAGE, ROUTE_DIRECT, facts.operation = OPERATION_OTHER);
+    EXPECT_ROUTES(ROUTE_STAGE, ROUTE_DIRECT, facts.memory = MEMORY_MANAGED);
+    EXPECT_ROUTES(ROUTE_STAGE, ROUTE_DIRECT, facts.memory = MEMORY_CONTEXTLESS);
+    EXPECT_ROUTES(ROUTE_STAGE, ROUTE_DIRECT, facts.familiar_context = false);
+    EXPECT_ROUTES(ROUTE_STAGE, ROUTE_STAGE, facts.one_place = false);
+    EXPECT_ROUTES(ROUTE_STAGE, ROUTE_STAGE, facts.buffered = true);
+    EXPECT_ROUTES(ROUTE_DIRECT_PACKED, ROUTE_DIRECT_PACKED, facts.overwritten = true);
+    EXPECT_ROUTES(ROUTE_DIRECT_PACKED, ROUTE_DIRECT_PACKED, facts.contiguous = false);
+    EXPECT_ROUTES(ROUTE_STAGE, ROUTE_DIRECT, facts.contiguous = false, facts.needs_layout = true);
+    EXPECT_ROUTES(ROUTE_STAGE, ROUTE_DIRECT, facts.contiguous = false, facts.bytes = SCRATCH_MAX + 1);
+    EXPECT_ROUTES(ROUTE_STAGE, ROUTE_DIRECT, facts.contiguous = false, facts.operation = OPERATION_MOVE);
+}
+
+static void sends_on_a_node(void)
+{
+    const struct route_facts ideal = {.operation = OPERATION_SEND,
+                                      .memory = MEMORY_DEVICE,
+                                      .one_place = true,
+                                      .contiguous = true,
+                                      .on_node = true,
+                                      .peer_has_gpu = true,
+                                      .bytes = 8};
+    EXPECT_ON_NODE(ROUTE_PULL, facts.bytes = 1);
+    EXPECT_ON_NODE(ROUTE_SLOT, facts.time_sliced = true);
+    EXPECT_ON_NODE(ROUTE_PULL, facts.time_sliced = true, facts.bytes = TIME_SLICED_PULL_MIN);
+    EXPECT_ON_NODE(ROUTE_SLOT, facts.contiguous = false);
+    EXPECT_ON_NODE(ROUTE_SLOT, facts.memory = MEMORY_CONTEXTLESS);
+    EXPECT_ON_NODE(ROUTE_SLOT, facts.peer_has_gpu = false);
+    EXPECT_ON_NODE(ROUTE_SLOT, facts.buffered = true);
+    EXPECT_ON_NODE(ROUTE_SLOT, facts.overwritten = true);
+    EXPECT_ON_NODE(ROUTE_SLOT, facts.backing_off = true);
+    EXPECT_ON_NODE(ROUTE_STAGE, facts.on_node = false);
+    EXPECT_ROUTE(ROUTE_SPILL, ROUTE_SETTING_AUTO, ROUTE_SLOT + 1, facts.contiguous = false);
+    EXPECT_ROUTE(ROUTE_STAGE, ROUTE_SETTING_AUTO, ROUTE_SPILL + 1, facts.contiguous = false);
+}
+
+/* What differs between ranks, such as the kind of memory, must not matter: a vote settles that. */
+static void collectives_on_a_node(void)
+{
+    const struct route_facts ideal = {
+        .operation = OPERATION_REDUCE, .has_gpu_form = true, .on_node = true, .ranks = 4, .bytes = NODE_COLL_MIN};
+    EXPECT_ON_NODE(ROUTE_NODE_COLLECTIVE, facts.memory = MEMORY_PAGEABLE);
+    EXPECT_ON_NODE(ROUTE_STAGE, facts.bytes--);
+    EXPECT_ON_NODE(ROUTE_STAGE, facts.time_sliced = true);
+    EXPECT_ON_NODE(ROUTE_NODE_COLLECTIVE, facts.time_sliced = true, facts.bytes = TIME_SLICED_NODE_COLL_MIN);
+    EXPECT_ON_NODE(ROUTE_STAGE, facts.has_gpu_form = false);
+    EXPECT_ON_NODE(ROUTE_STAGE, facts.on_node = false);
+    EXPECT_ON_NODE(ROUTE_STAGE, facts.user_operator = true);
+    EXPECT_ON_NODE(ROUTE_STAGE, facts.ranks = 1);
+    EXPECT_ON_NODE(ROUTE_STAGE, facts.ranks = 33);
 }
 
 int main(void)
 {
-    EXPECT_ROUTES(ROUTE_DIRECT, ROUTE_DIRECT, transfer.bytes = SCRATCH_MAX + 1);
-    EXPECT_ROUTES(ROUTE_DIRECT, ROUTE_DIRECT, transfer.operation = OPERATION_MOVE, transfer.bytes = 1 << 20);
-    EXPECT_ROUTES(ROUTE_STAGE, ROUTE_DIRECT, transfer.operation = OPERATION_MOVE, transfer.bytes = 8);
-    EXPECT_ROUTES(ROUTE_DIRECT, ROUTE_DIRECT, transfer.operation = OPERATION_MOVE, transfer.bytes = 8,
-                  transfer.mps = true);
-    EXPECT_ROUTES(ROUTE_STAGE, ROUTE_DIRECT, transfer.cuda_aware = false);
-    EXPECT_ROUTES(ROUTE_STAGE, ROUTE_DIRECT, transfer.operation = OPERATION_REDUCE);
-    EXPECT_ROUTES(ROUTE_STAGE, ROUTE_DIRECT, transfer.operation = OPERATION_OTHER);
-    EXPECT_ROUTES(ROUTE_STAGE, ROUTE_DIRECT, transfer.memory = MEMORY_MANAGED);
-    EXPECT_ROUTES(ROUTE_STAGE, ROUTE_DIRECT, transfer.memory = MEMORY_CONTEXTLESS);
-    EXPECT_ROUTES(ROUTE_STAGE, ROUTE_DIRECT, transfer.familiar_context = false);
-    EXPECT_ROUTES(ROUTE_STAGE, ROUTE_STAGE, transfer.one_place = false);
-    EXPECT_ROUTES(ROUTE_DIRECT_PACKED, ROUTE_DIRECT_PACKED, transfer.contiguous = false);
-    EXPECT_ROUTES(ROUTE_STAGE, ROUTE_DIRECT, transfer.contiguous = false, transfer.bytes = SCRATCH_MAX + 1);
-    EXPECT_ROUTES(ROUTE_STAGE, ROUTE_DIRECT, transfer.contiguous = false, transfer.operation = OPERATION_MOVE);
+    through_the_mpi();
+    sends_on_a_node();
+    collectives_on_a_node();
     return 0;
 }

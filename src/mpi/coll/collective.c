@@ -22,17 +22,20 @@ static void close_stages(struct coll_request *coll)
 }
 
 static enum status open_stages(struct coll_request *coll, const struct collective *call, struct plan *plan,
-                               const bool on_device[SIDES])
+                               const bool on_device[SIDES], struct route_choice *choice)
 {
     int *ranks = NULL;
     enum status status = plan_find_peers(call, plan, &ranks);
     coll->direct = true;
     for (int i = 0; status == STATUS_OK && i < SIDES; i++) {
         if (on_device[i] && (status = stage_open(&plan->sides[i], &plan->roles[i], &coll->stages[i])) == STATUS_OK)
-            coll->direct = coll->direct && stage_goes_direct(&coll->stages[i], plan->operation);
+            coll->direct = coll->direct && coll->stages[i].bounce.piece_count > 0 &&
+                           stage_choose(&coll->stages[i], choice) == ROUTE_DIRECT;
     }
     plan->roles[SEND].peers = plan->roles[RECV].peers = NULL;
     free(ranks);
+    if (status == STATUS_OK && choice->route == (coll->direct ? ROUTE_DIRECT : ROUTE_STAGE))
+        route_taken(choice, call->comm, 0);
     return status;
 }
 
@@ -56,22 +59,36 @@ static enum status redirect(struct coll_request *coll, struct plan *plan, struct
     call->recv = plan->sides[RECV];
     struct stage *result = &coll->stages[RECV];
     if (plan->result_count >= 0 && result->blocks.count > 0)
-        stage_limit(result, (size_t)plan->result_count * result->blocks.items->element.size);
+        result->upload_limit = (size_t)plan->result_count * result->blocks.items->element.size;
     return STATUS_OK;
+}
+
+/* The MPI reads its input when it likes, so that has to be there before the call. */
+static int prepare_input(struct coll_request *coll)
+{
+    enum status status = STATUS_OK;
+    for (int i = 0; i < SIDES && status == STATUS_OK; i++)
+        status = coll->direct ? bounce_await(&coll->stages[i].bounce) : stage_download(&coll->stages[i]);
+    return error_raise(coll->comm, status);
 }
 
 static int start(void *owner)
 {
     struct coll_request *coll = owner;
-    return error_raise(coll->comm,
-                       coll->direct ? stage_await(coll->stages, SIDES) : stage_download(coll->stages, SIDES));
+    for (int i = 0; i < SIDES; i++)
+        bounce_restart(&coll->stages[i].bounce);
+    return prepare_input(coll);
 }
 
-static int complete(void *owner, int rc, MPI_Status *status)
+static bool deliver(void *owner, int rc, enum status *status)
 {
     struct coll_request *coll = owner;
-    (void)status;
-    return rc != MPI_SUCCESS || coll->direct ? rc : error_raise(coll->comm, stage_upload(coll->stages, SIDES));
+    return rc != MPI_SUCCESS || coll->direct || stage_upload_step(&coll->stages[RECV], status);
+}
+
+static int raise_failure(void *owner, enum status status)
+{
+    return error_raise(((struct coll_request *)owner)->comm, status);
 }
 
 static void destroy(void *owner)
@@ -82,15 +99,20 @@ static void destroy(void *owner)
     free(coll);
 }
 
-static const struct request_kind collective_kind = {.start = start, .complete = complete, .destroy = destroy};
+static const struct request_kind collective_kind = {
+    .start = start, .deliver = deliver, .raise = raise_failure, .destroy = destroy};
 
 static int run_blocking(struct coll_request *coll, const struct collective *call)
 {
-    int rc = start(coll);
-    return rc != MPI_SUCCESS ? rc : complete(coll, call->invoke(call), NULL);
+    int rc = prepare_input(coll);
+    if (rc == MPI_SUCCESS && !coll->direct)
+        bounce_expect(&coll->stages[RECV].bounce);
+    if (rc == MPI_SUCCESS)
+        rc = call->invoke(call);
+    return rc != MPI_SUCCESS || coll->direct ? rc : error_raise(coll->comm, stage_upload(&coll->stages[RECV]));
 }
 
-/* On success the request takes the stages over, and `ferry` is left empty. */
+/* On success the request takes the stages over, and `coll` is left empty. */
 static int run_with_request(struct coll_request *coll, const struct collective *call)
 {
     struct request *request = NULL;
@@ -106,7 +128,7 @@ static int run_with_request(struct coll_request *coll, const struct collective *
     *kept = *coll;
     *coll = (struct coll_request){0};
     /* A persistent call is started later, but MPICH 4.0 reads some of the input already now. */
-    int rc = start(kept);
+    int rc = prepare_input(kept);
     if (rc == MPI_SUCCESS)
         rc = call->invoke(call);
     if (rc == MPI_SUCCESS) {
@@ -118,11 +140,12 @@ static int run_with_request(struct coll_request *coll, const struct collective *
     return rc;
 }
 
-static int run_on_device(const struct collective *call, struct plan *plan, const bool on_device[SIDES])
+static int run_on_device(const struct collective *call, struct plan *plan, const bool on_device[SIDES],
+                         struct route_choice *choice)
 {
     struct coll_request coll = {.comm = call->pattern == PATTERN_REDUCE_LOCAL ? MPI_COMM_NULL : call->comm};
     struct collective staged = *call;
-    enum status status = open_stages(&coll, call, plan, on_device);
+    enum status status = open_stages(&coll, call, plan, on_device, choice);
     if (status == STATUS_OK)
         status = redirect(&coll, plan, &staged);
     int rc = error_raise(coll.comm, status);
@@ -132,12 +155,17 @@ static int run_on_device(const struct collective *call, struct plan *plan, const
     return rc;
 }
 
+int collective_through_mpi(const struct collective *call, struct plan *plan, struct route_choice *choice)
+{
+    bool on_device[SIDES];
+    for (int i = 0; i < SIDES; i++)
+        on_device[i] = side_on_device(&plan->sides[i], plan->roles[i].blocks);
+    return on_device[SEND] || on_device[RECV] ? run_on_device(call, plan, on_device, choice) : call->invoke(call);
+}
+
 int collective_examine(const struct collective *call)
 {
     struct plan plan;
     plan_make(call, &plan);
-    bool on_device[SIDES];
-    for (int i = 0; i < SIDES; i++)
-        on_device[i] = side_on_device(&plan.sides[i], plan.roles[i].blocks);
-    return on_device[SEND] || on_device[RECV] ? run_on_device(call, &plan, on_device) : call->invoke(call);
+    return collective_through_mpi(call, &plan, &(struct route_choice){.facts.operation = plan.operation});
 }

@@ -1,5 +1,7 @@
 #include "mpi/coll/plan.h"
 
+#include "mpi/datatype/type.h"
+
 #include <stdlib.h>
 
 struct place {
@@ -139,7 +141,7 @@ static bool is_neighborly(const struct collective *call)
 
 void plan_make(const struct collective *call, struct plan *plan)
 {
-    *plan = (struct plan){.sides = {call->send, call->recv}, .result_count = -1, .operation = OPERATION_OTHER};
+    *plan = (struct plan){.sides = {call->send, call->recv}, .result_count = -1, .operation = OPERATION_COLLECTIVE};
     if (call->pattern != PATTERN_REDUCE_LOCAL && (!call->comm || call->comm == MPI_COMM_NULL))
         return;
     if (call->pattern >= PATTERN_REDUCE) {
@@ -153,6 +155,25 @@ void plan_make(const struct collective *call, struct plan *plan)
         if (call->form == FORM_BLOCKING && plan->roles[RECV].flow != FLOW_BOTH)
             plan->operation = OPERATION_MOVE;
     }
+}
+
+struct side plan_whole(const struct plan *plan, unsigned flow)
+{
+    const struct role *recv = &plan->roles[RECV];
+    bool sent = flow == FLOW_IN && plan->roles[SEND].blocks && !recv->in_place;
+    struct side side = plan->sides[sent ? SEND : RECV];
+    MPI_Count lower, extent;
+    if (flow == FLOW_IN && recv->in_place) {
+        if (type_is_set(side.type) && PMPI_Type_get_extent_x(side.type, &lower, &extent) == MPI_SUCCESS)
+            side.buffer = address_step(side.buffer, (MPI_Count)((uint64_t)recv->own * (uint64_t)side.count), extent);
+    } else if (flow == FLOW_OUT && plan->result_count >= 0) {
+        side.count = plan->result_count;
+    } else if (!sent && !(recv->flow & flow)) {
+        side.count = 0;
+    } else if (__builtin_mul_overflow(side.count, plan->roles[sent ? SEND : RECV].blocks, &side.count)) {
+        side.count = -1;
+    }
+    return side;
 }
 
 enum status plan_find_peers(const struct collective *call, struct plan *plan, int **ranks)

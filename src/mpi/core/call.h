@@ -2,18 +2,17 @@
 #ifndef GPUFERRY_MPI_CORE_CALL_H
 #define GPUFERRY_MPI_CORE_CALL_H
 
+#include <errno.h>
 #include <stdatomic.h>
 
+#include "cuda/cuda_context.h"
 #include "cuda/driver.h"
 #include "loader/engine.h"
+#include "mpi/core/progress.h"
 
 struct call {
     const char *name;
 };
-
-/* Nonzero while there is work that no request of the application's would finish. */
-extern atomic_int call_chores;
-void call_do_chores(void);
 
 /* Returns the call that this one is nested in, through a callback. */
 static inline struct call call_enter(const char *name)
@@ -27,8 +26,13 @@ static inline struct call call_enter(const char *name)
 static inline int call_leave(struct call outer, int rc)
 {
     driver_visit++;
-    if (atomic_load_explicit(&call_chores, memory_order_relaxed) && !outer.name)
-        call_do_chores();
+    if (cuda_in_use() || atomic_load_explicit(&progress_chores, memory_order_relaxed)) {
+        int saved_errno = errno;
+        if (!outer.name)
+            progress_end_call();
+        progress_hand_over();
+        errno = saved_errno;
+    }
     engine_call_name = outer.name;
     return rc;
 }

@@ -4,8 +4,8 @@
 
 #include "base/table.h"
 #include "mpi/core/error.h"
-#include "mpi/core/local_peer.h"
 #include "mpi/core/lock.h"
+#include "mpi/core/progress.h"
 #include "node/segment.h"
 
 #define WORLD_ID UINT64_C(0x6770756665727279)

@@ -6,6 +6,7 @@
 #include "cuda/pool.h"
 #include "cuda/scratch.h"
 #include "mpi/core/comm.h"
+#include "mpi/core/freed.h"
 #include "mpi/core/lock.h"
 #include "mpi/core/request.h"
 #include "mpi/datatype/buffer.h"
@@ -28,10 +29,10 @@ static void add_user(void)
 
 static void remove_user(void)
 {
-    request_tend_freed(TEND_ALL);
+    freed_finish();
     if (--users > 0)
         return;
-    request_forget_freed();
+    freed_forget();
     buffer_stop();
 }
 
@@ -47,6 +48,7 @@ static int at_finalize(MPI_Comm comm, int keyval, void *value, void *state)
     (void)comm, (void)keyval, (void)value, (void)state;
     request_keep_spares(false);
     remove_user();
+    progress_stop_world();
     return MPI_SUCCESS;
 }
 
@@ -62,8 +64,9 @@ int lifetime_after_init(int rc)
         return rc;
     world_started = true;
 
-    int rank = -1, threads = MPI_THREAD_MULTIPLE, keyval;
+    int rank = -1, size = 1, threads = MPI_THREAD_MULTIPLE, keyval;
     PMPI_Comm_rank(MPI_COMM_WORLD, &rank);
+    PMPI_Comm_size(MPI_COMM_WORLD, &size);
     PMPI_Query_thread(&threads);
     message_set_rank(rank);
     if (users == 0)
@@ -74,7 +77,8 @@ int lifetime_after_init(int rc)
         PMPI_Comm_set_attr(MPI_COMM_SELF, keyval, NULL);
         PMPI_Comm_free_keyval(&keyval);
     }
-    node_start(rank, !route_prefers_direct());
+    progress_start_world();
+    node_start(rank, size, !route_prefers_direct());
     comm_start();
     return rc;
 }

@@ -5,6 +5,7 @@
 #include <stdatomic.h>
 
 bool lock_needed = true;
+_Thread_local int lock_depth;
 
 static pthread_mutex_t mutex = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
 static atomic_int waiters;

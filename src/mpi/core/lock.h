@@ -7,6 +7,8 @@
 
 #include <stdbool.h>
 
+#include "base/assertion.h"
+
 extern bool lock_needed;
 
 void lock_acquire(void);
@@ -15,14 +17,30 @@ void lock_release(void);
 /* A thread that polls calls this between polls, or it could starve one that wants to start a transfer. */
 void lock_give_way(void);
 
+/* For assertions: how often this thread has taken it, whether it is needed or not. */
+extern _Thread_local int lock_depth;
+#ifdef ENABLE_ASSERTIONS
+#define LOCK_COUNT(change) (lock_depth += (change))
+#else
+#define LOCK_COUNT(change) ((void)0)
+#endif
+
+static inline bool lock_held(void)
+{
+    return lock_depth > 0;
+}
+
 static inline void lock_take(void)
 {
+    LOCK_COUNT(1);
     if (lock_needed)
         lock_acquire();
 }
 
 static inline void lock_drop(void)
 {
+    ASSERT(lock_held());
+    LOCK_COUNT(-1);
     if (lock_needed)
         lock_release();
 }

@@ -1,30 +1,26 @@
 #include "mpi/core/request.h"
 
-#include <pthread.h>
 #include <stdlib.h>
 
 #include "base/tuning.h"
-#include "mpi/core/call.h"
 #include "mpi/core/error.h"
 #include "mpi/core/lock.h"
 #include "mpi/route/quirks.h"
 #include "real.h"
 
-struct queue {
-    struct request *first, *last;
-    size_t count;
-};
-
 static struct request *table, *spares;
 static size_t spare_count, spare_limit;
 static atomic_size_t out_count;
 
-/* Freed while active: those that will write to the application's memory, and those that only hold the shim's. */
-static struct queue freed_seen, freed_unseen;
-static atomic_size_t freed_count;
-
 static void set_state(struct request *request, enum request_state state)
 {
+    static const unsigned successors[] = {
+        [REQUEST_SPARE] = STATE(REQUEST_INACTIVE) | STATE(REQUEST_ACTIVE) | STATE(REQUEST_SPARE),
+        [REQUEST_INACTIVE] = STATE(REQUEST_ACTIVE) | STATE(REQUEST_SPARE),
+        [REQUEST_ACTIVE] = STATE(REQUEST_COMPLETE),
+        [REQUEST_COMPLETE] = STATE(REQUEST_INACTIVE) | STATE(REQUEST_SPARE),
+    };
+    ASSERT(MAY_FOLLOW(successors, request->state, state));
     atomic_store_explicit(&request->state, state, memory_order_release);
 }
 
@@ -76,6 +72,7 @@ static struct request *create(void)
 /* Only ever changed under the lock, so it needs no atomic addition. */
 static void count_out(int change)
 {
+    ASSERT(lock_held());
     atomic_store_explicit(&out_count, atomic_load_explicit(&out_count, memory_order_relaxed) + (size_t)change,
                           memory_order_relaxed);
 }
@@ -135,6 +132,10 @@ void request_adopt(struct request *request, const struct request_kind *kind, voi
                    MPI_Request *handle)
 {
     request->inner = kind->poll ? MPI_REQUEST_NULL : *handle;
+    if (!kind->poll) {
+        request->delivering = false;
+        request->delivery = (struct progress_op){0};
+    }
     set_state(request, persistent ? REQUEST_INACTIVE : REQUEST_ACTIVE);
     request->persistent = persistent;
     request->kind = kind;
@@ -149,6 +150,7 @@ bool request_any(void)
 
 struct request *request_lookup(MPI_Request handle)
 {
+    ASSERT(lock_held());
     struct request *request;
     HASH_FIND(hh, table, &handle, sizeof handle, request);
     return request && request->state != REQUEST_SPARE ? request : NULL;
@@ -174,48 +176,61 @@ bool request_find(MPI_Request handle, const struct request_kind *kind, void **ow
     return true;
 }
 
-static bool poll_inner(struct request *request)
+static bool deliver(struct progress_op *op)
 {
-    int done = 0;
-    request->status = (MPI_Status){0}; /* MPICH leaves some fields as it finds them */
-    request->rc = real.Test(&request->inner, &done, &request->status);
-    if (!done && request->rc == MPI_SUCCESS)
+    struct request *request = PROGRESS_OWNER(op, struct request, delivery);
+    enum status status = STATUS_OK;
+    if (!request->kind->deliver(request->owner, request->rc, &status))
         return false;
-    if (request->kind->complete)
-        request->rc = request->kind->complete(request->owner, request->rc, &request->status);
+    outcome_note(&op->outcome, status);
     return true;
 }
 
-static bool poll_alone(struct request *request)
+static enum progress poll_inner(struct request *request)
+{
+    if (!request->delivering) {
+        int done = 0;
+        request->status = (MPI_Status){0}; /* MPICH leaves some fields as it finds them */
+        request->rc = real.Test(&request->inner, &done, &request->status);
+        if (!done && request->rc == MPI_SUCCESS)
+            return PROGRESS_WAITING;
+        request->delivering = true;
+        progress_start(&request->delivery, deliver);
+    }
+    if (!progress_poll(&request->delivery))
+        return PROGRESS_MOVING;
+    request->delivering = false;
+    enum status status = outcome_take(&request->delivery.outcome);
+    if (status != STATUS_OK && request->rc == MPI_SUCCESS)
+        request->rc = request->kind->raise(request->owner, status);
+    return PROGRESS_DONE;
+}
+
+static enum progress poll_alone(struct request *request)
 {
     if (request->state != REQUEST_ACTIVE)
-        return true;
+        return PROGRESS_DONE;
     const struct request_kind *kind = request->kind;
-    if (!(kind->poll ? kind->poll(request->owner, &request->rc, &request->status) : poll_inner(request)))
-        return false;
-    set_state(request, REQUEST_COMPLETE);
-    return true;
+    enum progress progress =
+        kind->poll ? kind->poll(request->owner, &request->rc, &request->status) : poll_inner(request);
+    if (progress == PROGRESS_DONE)
+        set_state(request, REQUEST_COMPLETE);
+    return progress;
 }
 
 /* Several threads may ask for one request's status at once. */
-bool request_poll(struct request *request)
+enum progress request_poll(struct request *request)
 {
     if (!lock_needed)
         return poll_alone(request);
     if (atomic_exchange(&request->polled, true))
-        return false;
-    bool done = poll_alone(request);
+        return PROGRESS_WAITING;
+    enum progress progress = poll_alone(request);
     request->polled = false;
-    return done;
+    return progress;
 }
 
-bool request_advance(struct request *request)
-{
-    return request->state == REQUEST_ACTIVE && request->kind->advance ? request->kind->advance(request->owner)
-                                                                      : request_poll(request);
-}
-
-static void destroy(struct request *request)
+void request_destroy(struct request *request)
 {
     if (request->persistent && request->inner != MPI_REQUEST_NULL)
         real.Request_free(&request->inner);
@@ -230,7 +245,7 @@ void request_retire(struct request *request, MPI_Request *handle)
         set_state(request, REQUEST_INACTIVE);
         *handle = request->handle;
     } else {
-        destroy(request);
+        request_destroy(request);
         *handle = MPI_REQUEST_NULL;
     }
 }
@@ -277,85 +292,7 @@ int request_cancel(MPI_Request *handle)
         return real.Cancel(handle);
     if (request->state != REQUEST_ACTIVE)
         return MPI_SUCCESS;
-    return request->kind->cancel ? request->kind->cancel(request->owner) : real.Cancel(&request->inner);
-}
-
-static void enqueue(struct queue *queue, struct request *request)
-{
-    lock_take();
-    request->next = NULL;
-    *(queue->count++ ? &queue->last->next : &queue->first) = request;
-    queue->last = request;
-    lock_drop();
-}
-
-static struct request *dequeue(struct queue *queue)
-{
-    lock_take();
-    struct request *request = queue->count ? queue->first : NULL;
-    if (request) {
-        queue->first = request->next;
-        queue->count--;
-    }
-    lock_drop();
-    return request;
-}
-
-int request_free(MPI_Request *handle)
-{
-    struct request *request = request_of(handle);
-    if (!request)
-        return real.Request_free(handle);
-
-    *handle = MPI_REQUEST_NULL;
-    if (request_poll(request)) {
-        destroy(request);
-        return MPI_SUCCESS;
-    }
-    bool seen = !request->kind->detach || request->kind->detach(request->owner);
-    enqueue(seen ? &freed_seen : &freed_unseen, request);
-    freed_count++;
-    call_chores++;
-    return MPI_SUCCESS;
-}
-
-/* Goes round the queue until it has met `patience` requests that are still active. */
-static void tend(struct queue *queue, size_t patience)
-{
-    lock_take();
-    size_t left = queue->count;
-    lock_drop();
-    for (struct request *request; left > 0 && patience > 0 && (request = dequeue(queue)); left--) {
-        if (request_poll(request)) {
-            destroy(request);
-            freed_count--;
-            call_chores--;
-        } else {
-            enqueue(queue, request);
-            patience--;
-        }
-    }
-}
-
-void request_forget_freed(void)
-{
-    while (dequeue(&freed_seen) || dequeue(&freed_unseen)) {
-        freed_count--;
-        call_chores--;
-    }
-}
-
-bool request_any_freed(void)
-{
-    return freed_count > 0;
-}
-
-void request_tend_freed(enum request_tending how)
-{
-    /* One thread at a time, so that none returns while another is still delivering what it expects to see. */
-    static pthread_mutex_t tending = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
-    pthread_mutex_lock(&tending);
-    tend(&freed_seen, how >= TEND_SEEN ? SIZE_MAX : FREED_POLLS);
-    tend(&freed_unseen, how == TEND_ALL ? SIZE_MAX : FREED_POLLS);
-    pthread_mutex_unlock(&tending);
+    if (request->kind->cancel)
+        return request->kind->cancel(request->owner);
+    return request->delivering ? MPI_SUCCESS : real.Cancel(&request->inner);
 }

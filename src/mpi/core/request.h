@@ -15,6 +15,7 @@
 
 #include "base/status.h"
 #include "base/table.h"
+#include "mpi/core/progress.h"
 
 /* One kind of operation. Every hook gets the request's `owner`, may be NULL, and returns an MPI error code if any. */
 struct request_kind {
@@ -22,20 +23,19 @@ struct request_kind {
     int (*start)(void *owner);
 
     /*
-     * Runs once for each completion of the MPI's request, whichever call notices it, even after MPI_Request_free.
-     * `rc` and `status` are the MPI's; it returns `rc`, or an error that it has raised.
+     * A step on the progress list, after each completion of the MPI's request, even one that has been freed: it brings
+     * the results to the device, and sets `*status` when it returns true. `rc` is the MPI's.
      */
-    int (*complete)(void *owner, int rc, MPI_Status *status);
+    bool (*deliver)(void *owner, int rc, enum status *status);
+
+    /* Explains and raises the failure of `deliver`. */
+    int (*raise)(void *owner, enum status status);
 
     /* Runs once, when the request is gone for good. */
     void (*destroy)(void *owner);
 
     /* The rest is for operations that drive the MPI by themselves. `poll` is called until it says they are done. */
-    bool (*poll)(void *owner, int *rc, MPI_Status *status);
-
-    /* Gets as far as it can without waiting for the GPU, so that many copies share a wait. True if only that is left.
-     */
-    bool (*advance)(void *owner);
+    enum progress (*poll)(void *owner, int *rc, MPI_Status *status);
 
     int (*cancel)(void *owner);
 
@@ -45,7 +45,7 @@ struct request_kind {
 
 enum request_state { REQUEST_SPARE, REQUEST_INACTIVE, REQUEST_ACTIVE, REQUEST_COMPLETE };
 
-enum { REQUEST_STORAGE = 512 };
+enum { REQUEST_STORAGE = 688 };
 
 struct request {
     MPI_Request handle; /* the stand-in */
@@ -60,7 +60,13 @@ struct request {
     struct request *next; /* among the spare, the freed, or the arguments of one call */
     int index;            /* among those arguments, plus one */
     UT_hash_handle hh;
-    _Alignas(max_align_t) char storage[REQUEST_STORAGE]; /* for the owner, if it fits */
+    union {
+        _Alignas(max_align_t) char storage[REQUEST_STORAGE]; /* for the owner, in a kind that has `poll` */
+        struct {                                             /* in any other */
+            bool delivering;
+            struct progress_op delivery;
+        };
+    };
 };
 
 /* An incomplete generalized request that stands for nothing. */
@@ -86,9 +92,11 @@ bool request_any(void);
 struct request *request_of(const MPI_Request *handle);
 struct request *request_lookup(MPI_Request handle);
 
-/* Both are true for a request that is not active. */
-bool request_advance(struct request *request);
-bool request_poll(struct request *request);
+/* It never waits. A request that is not active is done. */
+enum progress request_poll(struct request *request);
+
+/* For a request that the application has freed, once it is done. */
+void request_destroy(struct request *request);
 
 /* Ends a completed operation, and updates the application's handle. */
 void request_retire(struct request *request, MPI_Request *handle);
@@ -96,20 +104,10 @@ void request_retire(struct request *request, MPI_Request *handle);
 /* Copies a status to the application, which may ignore it. Its error field is not a single completion's to change. */
 void request_report(const MPI_Status *status, MPI_Status *to);
 
-/* MPI_Start, MPI_Startall, MPI_Cancel and MPI_Request_free. */
+/* MPI_Start, MPI_Startall and MPI_Cancel. */
 int request_start(MPI_Request *handle);
 int request_start_all(int count, MPI_Request *handles);
 int request_cancel(MPI_Request *handle);
-int request_free(MPI_Request *handle);
-
-/* Completes those of the freed requests that can be: of a few, also of every one whose result can be seen, or of all.
- */
-enum request_tending { TEND_FEW, TEND_SEEN, TEND_ALL };
-void request_tend_freed(enum request_tending how);
-bool request_any_freed(void);
-
-/* Leaves the rest to an MPI that is about to end, and must not be asked again. It may still use their memory. */
-void request_forget_freed(void);
 
 /* Stand-ins are kept for reuse only while this is on, since they must be gone when the MPI is. */
 void request_keep_spares(bool keep);

@@ -8,11 +8,9 @@
 #include <stdlib.h>
 
 #include "base/tuning.h"
-#include "cuda/driver.h"
 #include "mpi/core/error.h"
 #include "mpi/core/lock.h"
 #include "mpi/core/request.h"
-#include "mpi/p2p/receive.h"
 #include "mpi/route/quirks.h"
 #include "real.h"
 
@@ -26,11 +24,9 @@ struct batch {
     bool others;           /* some handle is neither null nor a stand-in */
 };
 
-void progress_turn(void)
+static bool is_done(struct request *request)
 {
-    driver_visit++; /* another thread may have reset a device meanwhile */
-    receive_help();
-    lock_give_way();
+    return request_poll(request) == PROGRESS_DONE;
 }
 
 static int position(const struct request *request)
@@ -92,6 +88,7 @@ static int batch_close(struct batch *batch, int retire, int rc)
 
 static int real_one(enum wait_mode mode, MPI_Request *handle, int *flag, MPI_Status *status)
 {
+    progress_hand_over();
     if (mode == WAIT_BLOCK)
         return real.Wait(handle, status);
     return mode == WAIT_TEST ? real.Test(handle, flag, status) : real.Request_get_status(*handle, flag, status);
@@ -100,7 +97,7 @@ static int real_one(enum wait_mode mode, MPI_Request *handle, int *flag, MPI_Sta
 int wait_is_complete(MPI_Request handle)
 {
     struct request *request = request_of(&handle);
-    return request ? request_poll(request) : real.MPIX_Request_is_complete(handle);
+    return request ? is_done(request) : real.MPIX_Request_is_complete(handle);
 }
 
 int wait_one(enum wait_mode mode, MPI_Request *handle, int *flag, MPI_Status *status)
@@ -111,7 +108,7 @@ int wait_one(enum wait_mode mode, MPI_Request *handle, int *flag, MPI_Status *st
     if (request->state == REQUEST_INACTIVE || (mode != WAIT_BLOCK && !flag))
         return real_one(mode, &(MPI_Request){MPI_REQUEST_NULL}, flag, status);
 
-    while (!request_poll(request)) {
+    while (!is_done(request)) {
         progress_turn();
         if (mode != WAIT_BLOCK) {
             *flag = 0;
@@ -142,6 +139,7 @@ static int add_result(const struct request *request, int rc, MPI_Status *statuse
 
 static int real_all(const struct batch *batch, int *flag, MPI_Status *statuses)
 {
+    progress_hand_over();
     if (batch->mode == WAIT_BLOCK)
         return real.Waitall(batch->count, batch->handles, statuses);
     return batch->mode == WAIT_TEST ? real.Testall(batch->count, batch->handles, flag, statuses)
@@ -170,7 +168,7 @@ static int poll_all(const struct batch *batch, MPI_Status *statuses, bool *all)
 {
     *all = true;
     for (struct request *request = batch->first; request; request = request->next)
-        *all &= request_poll(request);
+        *all &= is_done(request);
     if (*all)
         return MPI_SUCCESS;
     progress_turn();
@@ -178,19 +176,29 @@ static int poll_all(const struct batch *batch, MPI_Status *statuses, bool *all)
 }
 
 /* One stand-in is awaited at a time, which is quickest. Now and then all get a turn: a peer may be waiting for any. */
-static int complete_all(const struct batch *batch, MPI_Status *statuses, bool *all)
+static int bring_all_to(enum progress goal, const struct batch *batch, MPI_Status *statuses)
 {
     int rc = MPI_SUCCESS;
+    bool all;
     for (struct request *request = batch->first; request && rc == MPI_SUCCESS; request = request->next) {
-        for (size_t turn = 1; !request_advance(request) && batch->mode == WAIT_BLOCK && rc == MPI_SUCCESS; turn++) {
+        for (size_t turn = 1; rc == MPI_SUCCESS && request_poll(request) < goal; turn++) {
             progress_turn();
             if (turn % (WAITALL_TURNS + (size_t)batch->count) == 0)
-                rc = poll_all(batch, statuses, all);
+                rc = poll_all(batch, statuses, &all);
         }
     }
-    while (rc == MPI_SUCCESS && (rc = poll_all(batch, statuses, all)) == MPI_SUCCESS && !*all)
-        if (batch->mode != WAIT_BLOCK)
-            break;
+    return rc;
+}
+
+/* Every copy is queued before any is waited for. */
+static int complete_all(const struct batch *batch, MPI_Status *statuses, bool *all)
+{
+    if (batch->mode != WAIT_BLOCK)
+        return poll_all(batch, statuses, all);
+    int rc = bring_all_to(PROGRESS_MOVING, batch, statuses);
+    if (rc == MPI_SUCCESS)
+        rc = bring_all_to(PROGRESS_DONE, batch, statuses);
+    *all = rc == MPI_SUCCESS;
     return rc;
 }
 
@@ -255,7 +263,7 @@ int wait_any(enum wait_mode mode, int count, MPI_Request *handles, int *index, i
             if (!request || request->state == REQUEST_INACTIVE)
                 continue;
             active = true;
-            if (request_poll(request)) {
+            if (is_done(request)) {
                 *index = i;
                 return wait_one(mode, &handles[i], flag, status);
             }
@@ -299,10 +307,8 @@ int wait_some(enum wait_mode mode, int count, MPI_Request *handles, int *done, i
             return batch_close(&batch, 0, rc);
         if (*done == MPI_UNDEFINED)
             *done = 0;
-        for (struct request *request = batch.first; request; request = request->next)
-            request_advance(request);
         for (struct request *request = batch.first; request; request = request->next) {
-            if (request->state == REQUEST_INACTIVE || !request_poll(request))
+            if (request->state == REQUEST_INACTIVE || !is_done(request))
                 continue;
             indices[*done] = position(request);
             rc = add_result(request, rc, statuses, *done, *done);

@@ -15,7 +15,4 @@ int wait_some(enum wait_mode mode, int count, MPI_Request *handles, int *done, i
 /* MPICH's MPIX_Request_is_complete, which returns the flag. */
 int wait_is_complete(MPI_Request handle);
 
-/* Comes between two polls of anything: it does the work that a peer may be waiting for. */
-void progress_turn(void);
-
 #endif

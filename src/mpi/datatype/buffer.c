@@ -1,8 +1,9 @@
 #include "mpi/datatype/buffer.h"
 
+#include "mpi/datatype/bytes.h"
 #include "mpi/datatype/layout.h"
 #include "mpi/datatype/type.h"
-#include "pack/pack.h"
+#include "node/sharing.h"
 #include "pack/region.h"
 
 void buffer_start(void)
@@ -12,6 +13,7 @@ void buffer_start(void)
 
 void buffer_stop(void)
 {
+    bytes_stop();
     layout_stop();
 }
 
@@ -41,14 +43,6 @@ bool buffer_on_device(const void *origin, MPI_Count count, MPI_Datatype type)
     if (count <= 0 || !type_is_set(type))
         return false;
     return type_is_known(type) ? pointer_on_device(origin) : layout_on_device(origin, count, type);
-}
-
-static struct shape_range range_of(const struct buffer *buffer, size_t offset, size_t length)
-{
-    const struct layout *layout = buffer->layout;
-    struct shape_part part = buffer->count == 1 ? layout->map.part : layout->map.repeatable;
-    part.size = buffer->bytes;
-    return (struct shape_range){&layout->shape, part, (uintptr_t)buffer->origin, offset, length};
 }
 
 struct survey {
@@ -93,25 +87,25 @@ static enum status check_mapped(struct buffer *buffer, uintptr_t address)
  * Places data that is not all in the allocation of its first probe offset on a device. One array may rightly lie in
  * several reservations of virtual memory, because that is how it grows in place.
  */
-static enum status survey(struct buffer *buffer)
+static enum status survey(struct buffer *buffer, MPI_Count count)
 {
     const struct typemap *map = &buffer->layout->map;
     if (!map->scattered && buffer->memory.kind != MEMORY_CONTEXTLESS)
         return region_overrun(&buffer->memory);
-    struct shape_range range = range_of(buffer, 0, buffer->bytes);
-    bool host_expected = find_probe(map, buffer->origin, (int64_t)buffer->count, false);
+    struct shape_range range = buffer_range(buffer, 0, buffer->bytes);
+    bool host_expected = find_probe(map, buffer->origin, count, false);
     buffer->contiguous = NULL;
     return region_walk(&range, &buffer->memory, survey_strip,
                        &(struct survey){buffer, host_expected, buffer->memory.id});
 }
 
 /* Leaves the memory's kind pageable if all the data is on the host. */
-static void describe_first_probe(struct buffer *buffer)
+static void describe_first_probe(struct buffer *buffer, MPI_Count count)
 {
     const struct typemap *map = &buffer->layout->map;
     uintptr_t probe = map->probes.count == 1 && !map->spaced
                           ? (uintptr_t)buffer->origin + (uintptr_t)map->probes.offsets[0]
-                          : find_probe(map, buffer->origin, (int64_t)buffer->count, true);
+                          : find_probe(map, buffer->origin, count, true);
     if (probe)
         pointer_describe((const void *)probe, &buffer->memory);
 }
@@ -122,23 +116,26 @@ static enum status fail_too_large(MPI_Count count)
                        "a count of %lld with this datatype describes no possible buffer", (long long)count);
 }
 
-static enum status place(struct buffer *buffer)
+static enum status place(struct buffer *buffer, MPI_Count count)
 {
-    struct shape_range range = range_of(buffer, 0, buffer->bytes);
+    buffer->shape = &buffer->layout->shape;
+    buffer->part = count == 1 ? buffer->layout->map.part : buffer->layout->map.repeatable;
+    buffer->part.size = buffer->bytes;
+    struct shape_range range = buffer_range(buffer, 0, buffer->bytes);
     int64_t low = 0, high = 0;
     if (!shape_bounds(range.shape, range.part, &low, &high))
-        return fail_too_large((MPI_Count)buffer->count);
+        return fail_too_large(count);
     uintptr_t first = range.origin + (uintptr_t)low, last = range.origin + (uintptr_t)high - 1;
     buffer->contiguous = range.part.node == SHAPE_RUN ? (char *)first : NULL;
     if (pointer_devices_possible())
-        describe_first_probe(buffer);
+        describe_first_probe(buffer, count);
     if (!memory_on_device(&buffer->memory))
         return STATUS_OK;
 
     buffer->place = BUFFER_DEVICE;
     enum status status = cuda_for(&buffer->memory, &buffer->cuda);
     if (status == STATUS_OK && !memory_holds(&buffer->memory, first, last - first + 1))
-        return survey(buffer);
+        return survey(buffer, count);
     if (status == STATUS_OK && buffer->memory.kind == MEMORY_CONTEXTLESS) {
         status = buffer->contiguous ? STATUS_OK : check_mapped(buffer, first);
         status = status == STATUS_OK ? check_mapped(buffer, last) : status;
@@ -149,7 +146,7 @@ static enum status place(struct buffer *buffer)
 
 enum status buffer_open(const void *origin, MPI_Count count, MPI_Datatype type, struct buffer *buffer)
 {
-    *buffer = (struct buffer){.origin = (char *)origin, .count = (size_t)count};
+    *buffer = (struct buffer){.origin = (char *)origin};
     if (count == 0)
         return STATUS_OK;
     enum status status = type_is_set(type) ? layout_get(type, &buffer->layout) : STATUS_OK;
@@ -160,7 +157,11 @@ enum status buffer_open(const void *origin, MPI_Count count, MPI_Datatype type, 
              (count < 0 || __builtin_mul_overflow(buffer->layout->map.part.size, count, &buffer->bytes)))
         status = fail_too_large(count);
     else if (status == STATUS_OK && buffer->bytes > 0)
-        status = place(buffer);
+        status = place(buffer, count);
+    if (status == STATUS_OK && buffer->cuda) {
+        sharing_note(buffer->cuda);
+        buffer->unordered = true;
+    }
     if (status != STATUS_OK)
         buffer_close(buffer);
     return status;
@@ -168,37 +169,7 @@ enum status buffer_open(const void *origin, MPI_Count count, MPI_Datatype type, 
 
 void buffer_close(struct buffer *buffer)
 {
+    fence_clear(&buffer->fence);
     layout_release(buffer->layout);
     *buffer = (struct buffer){0};
-}
-
-static enum status move(const struct buffer *buffer, size_t offset, size_t length, char *packed, bool unpacking)
-{
-    if (length == 0)
-        return STATUS_OK;
-    if (offset > buffer->bytes || length > buffer->bytes - offset)
-        return status_fail(STATUS_FAILED, "This is a fault in gpuferry; please report it.",
-                           "%zu bytes at %zu are outside a buffer of %zu", length, offset, buffer->bytes);
-    struct pack pack = {.range = range_of(buffer, offset, length),
-                        .packed = packed,
-                        .unpacking = unpacking,
-                        .cuda = buffer->cuda,
-                        .memory = &buffer->memory,
-                        .mixed = buffer->place == BUFFER_MIXED};
-    return pack_move(&pack);
-}
-
-enum status buffer_pack(const struct buffer *buffer, size_t offset, size_t length, void *packed)
-{
-    return move(buffer, offset, length, packed, false);
-}
-
-enum status buffer_unpack(const struct buffer *buffer, size_t offset, size_t length, const void *packed)
-{
-    return move(buffer, offset, length, (char *)packed, true);
-}
-
-enum status buffer_finish(const struct buffer *buffer)
-{
-    return buffer->cuda ? cuda_finish(buffer->cuda) : STATUS_OK;
 }

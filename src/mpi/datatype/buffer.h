@@ -1,7 +1,4 @@
-/*
- * An MPI buffer argument, and moving its data to and from packed form: the bytes of its type map, in order, with no
- * gaps. That is what travels when it is sent as MPI_BYTE.
- */
+/* An MPI buffer argument, as the pack layer needs it. */
 #ifndef GPUFERRY_MPI_DATATYPE_BUFFER_H
 #define GPUFERRY_MPI_DATATYPE_BUFFER_H
 
@@ -9,22 +6,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 
-#include "base/status.h"
-#include "cuda/cuda_context.h"
-#include "cuda/pointer.h"
-
-enum buffer_place { BUFFER_HOST, BUFFER_DEVICE, BUFFER_MIXED /* host and device, or several contexts */ };
-
-struct buffer {
-    char *origin; /* as the application gave it; may be MPI_BOTTOM */
-    size_t count;
-    struct layout *layout;
-    size_t bytes;     /* the packed size */
-    char *contiguous; /* the first byte, if the data is in packed form already and in one place; else NULL */
-    enum buffer_place place;
-    struct memory memory;      /* of the first byte on a device, unless the place is BUFFER_HOST */
-    struct cuda_context *cuda; /* likewise; NULL for BUFFER_HOST */
-};
+#include "pack/buffer.h"
 
 /* Bracket the life of the MPI: the layout cache is an attribute of each datatype. Neither touches CUDA. */
 void buffer_start(void);
@@ -37,21 +19,13 @@ void buffer_stop(void);
  */
 bool buffer_on_device(const void *origin, MPI_Count count, MPI_Datatype type);
 
-/* Works for any place. The result stays valid after `type` is freed. Device data past its allocation is refused. */
+/*
+ * Works for any place, and leaves a device buffer unordered. The result stays valid after `type` is freed. Device data
+ * past its allocation is refused.
+ */
 enum status buffer_open(const void *origin, MPI_Count count, MPI_Datatype type, struct buffer *buffer);
 
 /* Ignores a buffer that is all zeros, and leaves it so. */
 void buffer_close(struct buffer *buffer);
-
-/*
- * Queue the move of packed bytes [offset, offset + length), after the application's earlier GPU work. `packed` holds
- * just those bytes; it may be pageable, within one pinned range or, unless the place is BUFFER_HOST, on a device.
- * No byte outside that part of the type map is written. After a failure nothing is left running.
- */
-enum status buffer_pack(const struct buffer *buffer, size_t offset, size_t length, void *packed);
-enum status buffer_unpack(const struct buffer *buffer, size_t offset, size_t length, const void *packed);
-
-/* Blocks until the queued moves are done. */
-enum status buffer_finish(const struct buffer *buffer);
 
 #endif

@@ -8,12 +8,18 @@
 
 #include "base/status.h"
 
+/* All zeros needs no release. */
 struct bytes {
     int count;
+    bool made;         /* for this one operation */
     MPI_Datatype type; /* MPI_BYTE, or past 2 GiB a type made for the purpose */
 };
 
 enum status bytes_describe(size_t size, struct bytes *bytes);
+
+/* `size` bytes, under 2 GiB, then a gap of one, then one more. The first few such types are kept until bytes_stop. */
+enum status bytes_describe_with_gap(size_t size, struct bytes *bytes);
+void bytes_stop(void);
 
 /* May be called as soon as the operation has been handed to the MPI. */
 void bytes_release(struct bytes *bytes);

@@ -47,12 +47,15 @@ static int raise_class(MPI_File file, int error_class)
 }
 
 /* A read that failed part of the way leaves what it read, as it does on host memory. */
-static int complete(void *owner, int rc, MPI_Status *unused)
+static bool deliver(void *owner, int rc, enum status *status)
 {
-    struct transfer *transfer = owner;
-    (void)unused;
-    enum status status = file_stage_deliver(&transfer->stage);
-    return status == STATUS_OK || rc != MPI_SUCCESS ? rc : raise_class(transfer->file, error_explain(status));
+    (void)rc;
+    return file_stage_deliver(&((struct transfer *)owner)->stage, status);
+}
+
+static int raise_failure(void *owner, enum status status)
+{
+    return raise_class(((struct transfer *)owner)->file, error_explain(status));
 }
 
 static void destroy(void *owner)
@@ -66,11 +69,15 @@ static void destroy(void *owner)
     free(transfer);
 }
 
-static const struct request_kind transfer_kind = {.complete = complete, .destroy = destroy};
+static const struct request_kind transfer_kind = {.deliver = deliver, .raise = raise_failure, .destroy = destroy};
 
 static int finish(struct transfer *transfer, int rc)
 {
-    rc = complete(transfer, rc, NULL);
+    enum status status;
+    while (!deliver(transfer, rc, &status))
+        progress_turn();
+    if (status != STATUS_OK && rc == MPI_SUCCESS)
+        rc = raise_failure(transfer, status);
     destroy(transfer);
     return rc;
 }

@@ -13,12 +13,12 @@
 static enum status keep_before(struct file_stage *stage)
 {
     size_t bytes = stage->stage.blocks.bytes;
-    if (stage->stage.mirror.memory.data || bytes > FILE_BEFORE_MAX)
+    if (stage->stage.bounce.mirror.memory.data || bytes > FILE_BEFORE_MAX)
         return STATUS_OK;
     enum status status = pool_take(NULL, bytes, &stage->before_memory);
     if (status != STATUS_OK)
         return status;
-    memcpy(stage->before_memory.data, stage->stage.packed.data, bytes);
+    memcpy(stage->before_memory.data, stage->stage.bounce.packed, bytes);
     return buffer_open(stage->before_memory.data, (MPI_Count)bytes, MPI_BYTE, &stage->before);
 }
 
@@ -27,39 +27,40 @@ enum status file_stage_open(bool writing, struct side *side, struct file_stage *
     struct role role = {.blocks = 1, .flow = writing ? FLOW_IN : FLOW_BOTH, .exact = true};
     *stage = (struct file_stage){.buffer = side->buffer};
     enum status status = stage_open(side, &role, &stage->stage);
-    if (status != STATUS_OK || stage->stage.piece_count == 0)
+    if (status != STATUS_OK || stage->stage.bounce.piece_count == 0)
         return status;
-    if (stage_goes_direct(&stage->stage, OPERATION_OTHER))
-        return stage_await(&stage->stage, 1);
+    if (stage_goes_direct(&stage->stage))
+        return bounce_await(&stage->stage.bounce);
 
     status = stage_redirect(&stage->stage, &role, side);
     if (status == STATUS_OK)
-        status = stage_download(&stage->stage, 1);
+        status = stage_download(&stage->stage);
     stage->buffer = side->buffer;
     stage->reading = !writing;
     return status == STATUS_OK && stage->reading ? keep_before(stage) : status;
 }
 
-/* Of the old data and the new, one is the stage's packed data; this is the other. */
-static const struct buffer *counterpart(const struct file_stage *stage)
+/* Of the old data and the new, one is the stage's packed data; this is the other, whose fence has passed. */
+static struct buffer counterpart(struct file_stage *stage)
 {
-    if (stage->stage.mirror.memory.data)
-        return &stage->stage.pieces->mirrored;
-    return stage->before_memory.data ? &stage->before : &stage->stage.pieces->buffer;
+    struct bounce *bounce = &stage->stage.bounce;
+    if (bounce->mirror.memory.data)
+        return mirror_view(&bounce->mirror, &bounce->only.buffer);
+    return stage->before_memory.data ? stage->before : bounce->only.buffer;
 }
 
 /* Lowers `*end`, by `step` at most, to just after the last byte that has changed. */
-static enum status drop_unchanged(const struct file_stage *stage, size_t step, size_t *end)
+static enum status drop_unchanged(struct file_stage *stage, size_t step, size_t *end)
 {
-    const struct buffer *other = counterpart(stage);
+    struct buffer other = counterpart(stage);
     size_t first = *end - step;
-    const char *packed = stage->stage.packed.data + first;
+    const char *packed = stage->stage.bounce.packed + first;
     struct pool_block block = {0};
-    enum status status = pool_take(other->cuda, step, &block);
+    enum status status = pool_take(other.cuda, step, &block);
     if (status == STATUS_OK)
-        status = buffer_pack(other, first, step, block.data);
+        status = buffer_pack(&other, first, step, block.data);
     if (status == STATUS_OK)
-        status = buffer_finish(other);
+        status = buffer_finish(&other);
     if (status == STATUS_OK) {
         size_t kept = memcmp(block.data, packed, step) == 0 ? 0 : step;
         while (kept > 0 && block.data[kept - 1] == packed[kept - 1])
@@ -70,10 +71,8 @@ static enum status drop_unchanged(const struct file_stage *stage, size_t step, s
     return status;
 }
 
-enum status file_stage_deliver(struct file_stage *stage)
+static enum status measure(struct file_stage *stage)
 {
-    if (!stage->reading)
-        return STATUS_OK;
     size_t end = stage->stage.blocks.bytes;
     for (size_t step = FILE_SEARCH_MIN; end > 0; step = step < FILE_SEARCH_MAX ? 4 * step : step) {
         size_t first = end > step ? end - step : 0;
@@ -83,8 +82,15 @@ enum status file_stage_deliver(struct file_stage *stage)
         if (end > first)
             break;
     }
-    stage_limit(&stage->stage, end);
-    return stage_upload(&stage->stage, 1);
+    stage->stage.upload_limit = end;
+    stage->measured = true;
+    return STATUS_OK;
+}
+
+bool file_stage_deliver(struct file_stage *stage, enum status *status)
+{
+    *status = stage->reading && !stage->measured ? measure(stage) : STATUS_OK;
+    return !stage->reading || *status != STATUS_OK || stage_upload_step(&stage->stage, status);
 }
 
 void file_stage_close(struct file_stage *stage)

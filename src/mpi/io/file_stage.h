@@ -9,8 +9,9 @@
 /* All zeros holds nothing. */
 struct file_stage {
     struct stage stage;
-    void *buffer; /* what the MPI is handed */
-    bool reading; /* into a host copy */
+    void *buffer;  /* what the MPI is handed */
+    bool reading;  /* into a host copy */
+    bool measured; /* the stage's limit is the end of what was read */
     struct pool_block before_memory;
     struct buffer before; /* the packed data before a read, if it is kept */
 };
@@ -18,8 +19,9 @@ struct file_stage {
 /* Rewrites `side` for the MPI, which still sees the application's datatype. Close the stage whatever the result. */
 enum status file_stage_open(bool writing, struct side *side, struct file_stage *stage);
 
-/* Once the MPI is done: brings what it read, if anything, to the device. */
-enum status file_stage_deliver(struct file_stage *stage);
+/* Once the MPI is done: brings what it read, if anything, to the device. Call it until it is true and sets `*status`.
+ */
+bool file_stage_deliver(struct file_stage *stage, enum status *status);
 
 void file_stage_close(struct file_stage *stage);
 

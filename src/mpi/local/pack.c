@@ -36,18 +36,18 @@ static int check_arguments(const struct packing *call)
 
 static bool in_one_context(const struct stage stages[SIDES])
 {
-    if (stages[DATA].piece_count != 1 || stages[PACKED].piece_count != 1)
+    if (stages[DATA].bounce.piece_count != 1 || stages[PACKED].bounce.piece_count != 1)
         return false;
-    const struct buffer *data = &stages[DATA].pieces->buffer, *packed = &stages[PACKED].pieces->buffer;
+    const struct buffer *data = &stages[DATA].bounce.only.buffer, *packed = &stages[PACKED].bounce.only.buffer;
     return data->place == BUFFER_DEVICE && packed->contiguous && data->cuda == packed->cuda &&
            data->bytes == packed->bytes;
 }
 
 /* The native packed form is just the bytes of the type map, so the data need not leave the GPU. */
-static int pack_on_gpu(const struct packing *call, const struct stage stages[SIDES], bool unpacking, size_t width)
+static int pack_on_gpu(const struct packing *call, struct stage stages[SIDES], bool unpacking, size_t width)
 {
-    const struct buffer *data = &stages[DATA].pieces->buffer;
-    char *packed = stages[PACKED].pieces->buffer.contiguous;
+    struct buffer *data = &stages[DATA].bounce.only.buffer;
+    char *packed = stages[PACKED].bounce.only.buffer.contiguous;
     int rc = check_arguments(call);
     if (rc != MPI_SUCCESS)
         return rc;
@@ -75,8 +75,9 @@ static int pack_on_host(const struct packing *call, struct stage stages[SIDES], 
     MPI_Comm comm = local_comm(call->comm);
     enum status status = STATUS_OK;
     for (int i = 0; status == STATUS_OK && i < SIDES; i++)
-        status = stage_redirect(&stages[i], &roles[i], &sides[i]);
-    if (status != STATUS_OK || (status = stage_download(stages, SIDES)) != STATUS_OK)
+        if ((status = stage_redirect(&stages[i], &roles[i], &sides[i])) == STATUS_OK)
+            status = stage_download(&stages[i]);
+    if (status != STATUS_OK)
         return error_raise(comm, status);
 
     MPI_Count position = position_of(call, width);
@@ -86,8 +87,8 @@ static int pack_on_host(const struct packing *call, struct stage stages[SIDES], 
     int rc = call->invoke(&staged);
     if (rc != MPI_SUCCESS)
         return rc;
-    stage_limit(&stages[PACKED], (size_t)(position_of(call, width) - position));
-    return error_raise(comm, stage_upload(stages, SIDES));
+    stages[PACKED].upload_limit = (size_t)(position_of(call, width) - position);
+    return error_raise(comm, stage_upload(&stages[roles[PACKED].flow == FLOW_OUT ? PACKED : DATA]));
 }
 
 int local_pack(const struct packing *call, unsigned kind, size_t position_width)

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "base/table.h"
+#include "mpi/core/lock.h"
 #include "mpi/datatype/bytes.h"
 #include "node/inbox.h"
 #include "real.h"
@@ -22,6 +23,7 @@ static uint64_t next_order;
 
 void match_enter(struct posted_recv *posted)
 {
+    ASSERT(lock_held());
     posted->order = next_order++;
     posted->queue = NULL;
     DL_APPEND(unsorted, posted);
@@ -112,21 +114,17 @@ static bool has_arrived(struct posted_recv *posted)
     return posted->state >= POSTED_RECV_ARRIVED;
 }
 
-void match_note_awaited(struct posted_recv *posted)
-{
-    if ((posted->awaited = posted->record && posted->record->state == RECORD_PULLABLE))
-        DL_APPEND(awaited, posted);
-}
-
 static void finish(struct posted_recv *posted, struct record *record)
 {
+    ASSERT(posted->state == POSTED_RECV_ARRIVED);
     leave(posted);
     posted->state = POSTED_RECV_SETTLED;
     posted->record = record;
-    match_note_awaited(posted);
+    if ((posted->awaited = record && record->state == RECORD_PULLABLE))
+        DL_APPEND(awaited, posted);
 }
 
-/* Settles `posting`, or else the first in the chain of receives that stand before it. False if none could be. */
+/* Settles `posted`, or else the first in the chain of receives that stand before it. False if none could be. */
 static bool settle_one(struct posted_recv *posted)
 {
     while (has_arrived(posted)) {
@@ -155,6 +153,7 @@ static void claim(struct posted_recv *posted)
 
 bool match_settle(struct posted_recv *posted)
 {
+    ASSERT(lock_held());
     if (!posted->local && has_arrived(posted))
         posted->state = POSTED_RECV_SETTLED;
     while (posted->local && posted->state != POSTED_RECV_SETTLED && settle_one(posted))
@@ -165,6 +164,7 @@ bool match_settle(struct posted_recv *posted)
 
 bool match_probe(const struct envelope *envelope, bool take, struct record **record)
 {
+    ASSERT(lock_held());
     inbox_collect();
     for (struct posted_recv *earliest; inbox_has_token(envelope) && (earliest = find_earliest(envelope));)
         if (!settle_one(earliest))
@@ -175,6 +175,7 @@ bool match_probe(const struct envelope *envelope, bool take, struct record **rec
 
 struct posted_recv *match_take_awaited(void)
 {
+    ASSERT(lock_held());
     struct envelope envelope;
     struct posted_recv *posted;
     if (!awaited && match_any_posted()) {

@@ -43,7 +43,4 @@ bool match_any_posted(void);
 /* A settled receive whose sender is waiting for a pull, or NULL. It looks for one among the posted receives first. */
 struct posted_recv *match_take_awaited(void);
 
-/* Offers a settled receive to match_take_awaited, if its sender is still waiting for a pull. */
-void match_note_awaited(struct posted_recv *posted);
-
 #endif

@@ -3,11 +3,11 @@
 #include <pthread.h>
 #include <stdlib.h>
 
-#include "base/report.h"
-#include "cuda/pool.h"
 #include "mpi/core/error.h"
 #include "mpi/core/handle_ref.h"
 #include "mpi/core/request.h"
+#include "mpi/route/route.h"
+#include "mpi/stage/bounce.h"
 #include "real.h"
 
 struct partitioned {
@@ -15,59 +15,68 @@ struct partitioned {
     int partitions;
     size_t partition_bytes;
     MPI_Comm comm;
-    struct buffer buffer;
-    struct pool_block block;
-    pthread_mutex_t lock; /* threads may ask after one partition at the same time */
-    bool uploaded[];
+    struct bounce bounce;
+
+    pthread_mutex_t lock; /* for the rest: threads may ask after partitions at the same time */
+    int first, end;       /* the partitions that are being uploaded, if any */
+    bool uploaded[];      /* the application may change these, so none is uploaded twice */
 };
 
-/* Moves the partitions [first, end) to or from the block. */
-static enum status move(const struct partitioned *transfer, int first, int end)
+static size_t offset_of(const struct partitioned *transfer, int partition)
 {
-    uint64_t began = report_start();
-    size_t offset = (size_t)first * transfer->partition_bytes,
-           length = (size_t)(end - first) * transfer->partition_bytes;
-    char *packed = transfer->block.data + offset;
-    enum status status = transfer->sends ? buffer_pack(&transfer->buffer, offset, length, packed)
-                                         : buffer_unpack(&transfer->buffer, offset, length, packed);
-    if (status == STATUS_OK && (status = buffer_finish(&transfer->buffer)) == STATUS_OK)
-        report_transfer(REPORT_STAGED, length, began);
-    return status;
+    return (size_t)partition * transfer->partition_bytes;
 }
 
-/* Once a partition is on the device the application may change it, so none is uploaded twice. */
-static int upload(struct partitioned *transfer, int first, int limit)
+/* True once partitions [first, limit) are on the device, or an upload has failed. */
+static bool upload_step(struct partitioned *transfer, int first, int limit, enum status *status)
 {
-    enum status status = STATUS_OK;
+    *status = STATUS_OK;
     pthread_mutex_lock(&transfer->lock);
-    for (int end; first < limit && status == STATUS_OK; first = end + 1) {
-        for (end = first; end < limit && !transfer->uploaded[end];)
-            end++;
-        if (end > first && (status = move(transfer, first, end)) == STATUS_OK)
-            memset(transfer->uploaded + first, true, (size_t)(end - first));
+    while (*status == STATUS_OK) {
+        while (first < limit && transfer->uploaded[first])
+            first++;
+        if (first == limit)
+            break;
+        if (transfer->first == transfer->end)
+            for (transfer->first = transfer->end = first; transfer->end < limit && !transfer->uploaded[transfer->end];)
+                transfer->end++;
+        if (!bounce_upload_step(&transfer->bounce, offset_of(transfer, transfer->first),
+                                offset_of(transfer, transfer->end), status))
+            break;
+        memset(transfer->uploaded + transfer->first, *status == STATUS_OK, (size_t)(transfer->end - transfer->first));
+        transfer->first = transfer->end;
     }
     pthread_mutex_unlock(&transfer->lock);
-    return error_raise(transfer->comm, status);
+    return first == limit || *status != STATUS_OK;
 }
 
+/* A send follows the work before each MPI_Pready instead. */
 static int start(void *owner)
 {
     struct partitioned *transfer = owner;
-    memset(transfer->uploaded, false, (size_t)transfer->partitions);
-    return MPI_SUCCESS;
+    memset(transfer->uploaded, transfer->sends, (size_t)transfer->partitions);
+    if (transfer->sends)
+        return MPI_SUCCESS;
+    bounce_restart(&transfer->bounce);
+    return error_raise(transfer->comm, bounce_order(&transfer->bounce));
 }
 
-static int complete(void *owner, int rc, MPI_Status *status)
+/* After an error of the MPI's, only an upload that has begun is seen through. */
+static bool deliver(void *owner, int rc, enum status *status)
 {
     struct partitioned *transfer = owner;
-    (void)status;
-    return rc != MPI_SUCCESS || transfer->sends ? rc : upload(transfer, 0, transfer->partitions);
+    return rc == MPI_SUCCESS ? upload_step(transfer, 0, transfer->partitions, status)
+                             : upload_step(transfer, transfer->first, transfer->end, status);
+}
+
+static int raise_failure(void *owner, enum status status)
+{
+    return error_raise(((struct partitioned *)owner)->comm, status);
 }
 
 static void release(struct partitioned *transfer)
 {
-    pool_give(&transfer->block);
-    buffer_close(&transfer->buffer);
+    bounce_close(&transfer->bounce);
     free(transfer);
 }
 
@@ -78,7 +87,8 @@ static void destroy(void *owner)
     release(transfer);
 }
 
-static const struct request_kind kind = {.start = start, .complete = complete, .destroy = destroy};
+static const struct request_kind kind = {
+    .start = start, .deliver = deliver, .raise = raise_failure, .destroy = destroy};
 
 static int real_init(bool sends, int partitions, const struct transfer *wire, MPI_Info info, MPI_Request *handle)
 {
@@ -88,6 +98,14 @@ static int real_init(bool sends, int partitions, const struct transfer *wire, MP
                                    info, handle);
 }
 
+static void log_route(const struct buffer *buffer)
+{
+    struct route_choice choice = {.facts.operation = OPERATION_OTHER,
+                                  .refusals[ROUTE_DIRECT] = "partitions are always staged"};
+    route_choose(&choice, buffer);
+    route_taken(&choice, MPI_COMM_NULL, 0);
+}
+
 static enum status open_staged(bool sends, int partitions, const struct transfer *whole, struct partitioned **opened)
 {
     struct partitioned *transfer = calloc(1, sizeof *transfer + (size_t)partitions);
@@ -95,9 +113,12 @@ static enum status open_staged(bool sends, int partitions, const struct transfer
         return status_no_memory("a partitioned transfer");
     *transfer = (struct partitioned){
         .sends = sends, .partitions = partitions, .comm = whole->comm, .lock = PTHREAD_MUTEX_INITIALIZER};
-    enum status status = buffer_open(whole->buf, whole->count, whole->type, &transfer->buffer);
+    enum status status =
+        bounce_add(&transfer->bounce, whole->buf, whole->count, whole->type, 0, sends ? FLOW_IN : FLOW_OUT);
+    struct buffer *buffer = &transfer->bounce.only.buffer;
+    buffer->unordered = false; /* nothing starts yet */
     if (status == STATUS_OK)
-        status = pool_take(transfer->buffer.cuda, transfer->buffer.bytes, &transfer->block);
+        status = bounce_take_host(&transfer->bounce, buffer->bytes, true);
     if (status == STATUS_OK)
         status = handle_ref_comm(whole->comm);
     if (status != STATUS_OK) {
@@ -105,7 +126,8 @@ static enum status open_staged(bool sends, int partitions, const struct transfer
         return status;
     }
     memset(transfer->uploaded, true, (size_t)partitions); /* until the first start there is nothing to upload */
-    transfer->partition_bytes = transfer->buffer.bytes / (size_t)partitions;
+    transfer->partition_bytes = buffer->bytes / (size_t)partitions;
+    log_route(buffer);
     *opened = transfer;
     return STATUS_OK;
 }
@@ -125,10 +147,10 @@ int partitioned_init(bool sends, int partitions, const struct transfer *transfer
     if (status != STATUS_OK)
         return error_raise(whole.comm, status);
 
-    int rc = real_init(
-        sends, partitions,
-        TRANSFER(staged->block.data, (MPI_Count)staged->partition_bytes, MPI_BYTE, whole.peer, whole.tag, whole.comm),
-        info, handle);
+    int rc = real_init(sends, partitions,
+                       TRANSFER(staged->bounce.packed, (MPI_Count)staged->partition_bytes, MPI_BYTE, whole.peer,
+                                whole.tag, whole.comm),
+                       info, handle);
     if (rc == MPI_SUCCESS) {
         request_adopt(request, &kind, staged, true, handle);
     } else {
@@ -147,11 +169,14 @@ static struct partitioned *unwrap(MPI_Request *handle)
 }
 
 /* What is out of range is left for the MPI to refuse. */
-static int download(const struct partitioned *transfer, int low, int high)
+static int download(struct partitioned *transfer, int low, int high)
 {
     if (!transfer || !transfer->sends || low < 0 || low > high || high >= transfer->partitions)
         return MPI_SUCCESS;
-    return error_raise(transfer->comm, move(transfer, low, high + 1));
+    enum status status = buffer_await_application(&transfer->bounce.only.buffer);
+    if (status == STATUS_OK)
+        status = bounce_download(&transfer->bounce, offset_of(transfer, low), offset_of(transfer, high + 1));
+    return error_raise(transfer->comm, status);
 }
 
 int partitioned_ready(int partition, MPI_Request handle)
@@ -168,7 +193,7 @@ int partitioned_ready_range(int low, int high, MPI_Request handle)
 
 int partitioned_ready_list(int length, int *partitions, MPI_Request handle)
 {
-    const struct partitioned *transfer = unwrap(&handle);
+    struct partitioned *transfer = unwrap(&handle);
     int rc = MPI_SUCCESS;
     for (int i = 0; partitions && i < length && rc == MPI_SUCCESS; i++)
         rc = download(transfer, partitions[i], partitions[i]);
@@ -182,5 +207,7 @@ int partitioned_arrived(MPI_Request handle, int partition, int *flag)
     if (rc != MPI_SUCCESS || !transfer || transfer->sends || !*flag || partition < 0 ||
         partition >= transfer->partitions)
         return rc;
-    return upload(transfer, partition, partition + 1);
+    enum status status;
+    *flag = upload_step(transfer, partition, partition + 1, &status);
+    return error_raise(transfer->comm, status);
 }

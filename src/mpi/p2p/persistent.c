@@ -26,7 +26,7 @@ static int start_send(void *owner)
 static int start_receive(void *owner)
 {
     struct persistent *persistent = owner;
-    return receive_begin(&persistent->receive, &persistent->transfer);
+    return receive_begin(&persistent->receive, &persistent->transfer, false);
 }
 
 static void destroy(void *owner)
@@ -71,10 +71,7 @@ int persistent_send(int rc, enum send_mode mode, const struct transfer *transfer
 
 int persistent_receive(int rc, const struct transfer *transfer, MPI_Request *handle)
 {
-    static const struct request_kind kind = {.start = start_receive,
-                                             .destroy = destroy,
-                                             .poll = receive_poll,
-                                             .advance = receive_advance,
-                                             .cancel = receive_cancel};
+    static const struct request_kind kind = {
+        .start = start_receive, .destroy = destroy, .poll = receive_poll, .cancel = receive_cancel};
     return rc == MPI_SUCCESS && receive_needs_shim(transfer) ? replace(&kind, SEND_STANDARD, transfer, handle) : rc;
 }

@@ -8,7 +8,6 @@
 #include "mpi/core/handle_ref.h"
 #include "mpi/core/lock.h"
 #include "mpi/core/request.h"
-#include "mpi/core/wait.h"
 #include "mpi/datatype/bytes.h"
 #include "mpi/p2p/receive.h"
 #include "real.h"

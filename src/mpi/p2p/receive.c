@@ -3,19 +3,16 @@
 #include "mpi/core/comm.h"
 #include "mpi/core/error.h"
 #include "mpi/core/handle_ref.h"
-#include "mpi/core/local_peer.h"
 #include "mpi/core/lock.h"
 #include "mpi/core/request.h"
-#include "mpi/core/wait.h"
 #include "mpi/datatype/bytes.h"
 #include "mpi/datatype/type.h"
 #include "mpi/route/quirks.h"
+#include "node/segment.h"
+#include "node/sharing.h"
 #include "real.h"
 
 _Static_assert(sizeof(struct receive) <= REQUEST_STORAGE, "a receive lives in its request");
-
-/* Receives whose copies are under way. No call returns to the application while it has left one here. */
-static struct receive *queued;
 
 static int real_recv(const struct transfer *wire, const struct probed *probed, MPI_Status *status)
 {
@@ -37,15 +34,15 @@ static int real_irecv(const struct transfer *wire, const struct probed *probed, 
 
 static void use_recv_stage(struct receive *receive)
 {
-    if (!receive->lands)
+    if (!receive->staged)
         receive->stage = (struct recv_stage){0};
-    receive->lands = true;
+    receive->staged = true;
 }
 
 static void release(struct receive *receive)
 {
-    if (receive->lands)
-        recv_stage_close(&receive->stage);
+    if (receive->staged)
+        bounce_close(&receive->stage.bounce);
     if (receive->holds_type)
         handle_unref_type(receive->transfer.type);
     if (receive->holds_comm)
@@ -64,32 +61,63 @@ static void prepare(struct receive *receive, const struct transfer *transfer, co
     posted->awaited = false;
     receive->state = RECEIVE_WAITING;
     receive->transfer = *transfer;
-    receive->holds_comm = receive->holds_type = receive->lands = false;
+    receive->holds_comm = receive->holds_type = receive->staged = false;
 }
 
 static enum status hold_handles(struct receive *receive)
 {
     enum status status = handle_ref_comm(receive->transfer.comm);
     receive->holds_comm = status == STATUS_OK;
-    if (status == STATUS_OK && !receive->lands && type_is_set(receive->transfer.type) &&
+    if (status == STATUS_OK && !receive->staged && type_is_set(receive->transfer.type) &&
         !type_is_named(receive->transfer.type))
         receive->holds_type = (status = handle_ref_type(receive->transfer.type)) == STATUS_OK;
     return status;
 }
 
-/* The copies are ordered now if there is time to spare, or if another thread may be the one to queue them. */
-static enum status open_recv_stage(struct receive *receive, bool blocking, struct transfer *wire)
+/* The caller has moved the receive on to RECEIVE_STARTING. The first step is taken without the lock. */
+static void start_move(struct receive *receive)
 {
-    struct recv_stage *stage = &receive->stage;
     use_recv_stage(receive);
-    enum status status =
-        recv_stage_open(stage, &receive->transfer, receive->posted.local || receive->posted.record, wire);
-    return status == STATUS_OK && stage->buffer.cuda && (blocking || lock_needed) ? cuda_order(stage->buffer.cuda)
-                                                                                  : status;
+    recv_stage_begin(&receive->stage, &receive->transfer, &receive->posted);
+    lock_take();
+    ASSERT(receive->state == RECEIVE_STARTING);
+    receive->state = RECEIVE_MOVING;
+    lock_drop();
+}
+
+/* Until this rank has passed device memory, no peer leaves data for it to pull. */
+static bool may_pull(void)
+{
+    return segment.count && sharing_has_gpu(segment.self);
+}
+
+/* A sender may be waiting for a receive other than the one that this thread is. */
+static void start_awaited_pulls(void)
+{
+    while (may_pull()) {
+        lock_take();
+        struct receive *receive = (struct receive *)match_take_awaited();
+        ASSERT(!receive || receive->state == RECEIVE_WAITING);
+        if (receive)
+            receive->state = RECEIVE_STARTING;
+        lock_drop();
+        if (!receive)
+            break;
+        start_move(receive);
+    }
+}
+
+static enum status open_stage(struct receive *receive, bool held, struct transfer *wire)
+{
+    use_recv_stage(receive);
+    atomic_store_explicit(&receive->stage.held, held, memory_order_relaxed);
+    return recv_stage_open(&receive->stage, &receive->transfer, receive->posted.local || receive->posted.record, wire);
 }
 
 static int post(struct receive *receive, const struct transfer *wire, const struct probed *probed)
 {
+    static struct chore chore = {.step = start_awaited_pulls, .in_turns = true};
+    progress_add_chore(&chore);
     lock_take();
     int rc = real_irecv(wire, probed, &receive->posted.inner);
     if (rc == MPI_SUCCESS && receive->posted.local)
@@ -98,93 +126,55 @@ static int post(struct receive *receive, const struct transfer *wire, const stru
     return rc;
 }
 
-static int begin(struct receive *receive, bool on_device, const struct probed *probed)
+static int begin(struct receive *receive, bool on_device, bool held, const struct probed *probed)
 {
     struct transfer wire = receive->transfer;
-    enum status status = on_device ? open_recv_stage(receive, false, &wire) : STATUS_OK;
+    enum status status = on_device ? open_stage(receive, held, &wire) : STATUS_OK;
     if (status == STATUS_OK)
         status = hold_handles(receive);
     int rc = status == STATUS_OK ? post(receive, &wire, probed) : error_raise(wire.comm, status);
     if (on_device)
-        recv_stage_posted(&receive->transfer, &wire);
+        recv_stage_posted(&receive->stage);
     if (rc != MPI_SUCCESS)
         release(receive);
     return rc;
 }
 
-int receive_begin(struct receive *receive, const struct transfer *transfer)
+int receive_begin(struct receive *receive, const struct transfer *transfer, bool held)
 {
     prepare(receive, transfer, NULL);
-    return begin(receive, transfer_on_device(transfer), NULL);
+    return begin(receive, transfer_on_device(transfer), held, NULL);
 }
 
-/* The caller has made the receive busy. The copies are queued without the lock, as they may wait for the GPU. */
-static bool deliver(struct receive *receive)
+void receive_unhold(struct receive *receive)
 {
-    use_recv_stage(receive);
-    bool begun = recv_stage_begin(&receive->stage, &receive->transfer, &receive->posted);
-    lock_take();
-    receive->state = begun ? RECEIVE_QUEUED : RECEIVE_WAITING;
-    if (begun)
-        LL_PREPEND2(queued, receive, next_queued);
-    else
-        match_note_awaited(&receive->posted);
-    lock_drop();
-    return begun;
+    receive->stage.held = false;
 }
 
-static void finish_queued(void)
-{
-    lock_take();
-    struct receive *receive = queued;
-    queued = NULL;
-    lock_drop();
-    while (receive) {
-        struct receive *next = receive->next_queued;
-        recv_stage_end(&receive->stage);
-        lock_take();
-        receive->state = RECEIVE_DONE;
-        lock_drop();
-        receive = next;
-    }
-}
-
-bool receive_advance(void *owner)
+enum progress receive_poll(void *owner, int *rc, MPI_Status *status)
 {
     struct receive *receive = owner;
     lock_take();
-    bool mine = receive->state == RECEIVE_WAITING && match_settle(&receive->posted);
-    bool copies = mine && (receive->lands || receive->posted.record);
-    if (mine)
-        receive->state = copies ? RECEIVE_BUSY : RECEIVE_DONE;
-    bool ready = receive->state >= RECEIVE_QUEUED;
+    bool settled = receive->state == RECEIVE_WAITING && match_settle(&receive->posted);
+    bool moves = settled && (receive->staged || receive->posted.record);
+    if (settled)
+        receive->state = moves ? RECEIVE_STARTING : RECEIVE_MOVING;
+    int state = receive->state;
     lock_drop();
-    if (!copies)
-        return ready;
-    if (deliver(receive))
-        return true;
-    progress_mpi();
-    return false;
-}
+    if (moves)
+        start_move(receive);
+    else if (state != RECEIVE_MOVING)
+        return PROGRESS_WAITING;
+    if (receive->staged && (moves ? receive->stage.op.unfinished : !progress_poll(&receive->stage.op)))
+        return PROGRESS_MOVING;
 
-bool receive_poll(void *owner, int *rc, MPI_Status *status)
-{
-    struct receive *receive = owner;
-    if (!receive_advance(receive))
-        return false;
-    finish_queued();
-    lock_take();
-    bool done = receive->state == RECEIVE_DONE;
-    lock_drop();
-    if (!done)
-        return false;
-
+    int error = receive->staged ? recv_stage_end(&receive->stage) : MPI_SUCCESS;
     *rc = receive->posted.rc;
     *status = receive->posted.status;
-    if (receive->lands && receive->stage.error != MPI_SUCCESS && *rc == MPI_SUCCESS)
-        *rc = error_raise_class(receive->transfer.comm, receive->stage.error);
+    if (error != MPI_SUCCESS && *rc == MPI_SUCCESS)
+        *rc = error_raise_class(receive->transfer.comm, error);
     release(receive);
-    return true;
+    return PROGRESS_DONE;
 }
 
 int receive_cancel(void *owner)
@@ -196,20 +186,6 @@ int receive_cancel(void *owner)
     return rc;
 }
 
-void receive_help(void)
-{
-    while (local_peer_may_pull()) {
-        lock_take();
-        struct receive *receive = (struct receive *)match_take_awaited();
-        if (receive)
-            receive->state = RECEIVE_BUSY;
-        lock_drop();
-        if (!receive || !deliver(receive))
-            break;
-    }
-    finish_queued();
-}
-
 /* Unless the lock is held, no other thread is in the MPI. A call that the MPI refuses has taken no message. */
 static int block_in_mpi(struct receive *receive, const struct transfer *wire, const struct probed *probed)
 {
@@ -219,8 +195,11 @@ static int block_in_mpi(struct receive *receive, const struct transfer *wire, co
     receive->posted.rc = rc;
     bool may_be_token = receive->posted.local && bytes_none_in(&receive->posted.status);
     receive->posted.state = may_be_token ? POSTED_RECV_ARRIVED : POSTED_RECV_SETTLED;
-    if (may_be_token)
+    if (may_be_token) {
+        lock_take();
         match_enter(&receive->posted);
+        lock_drop();
+    }
     return MPI_SUCCESS;
 }
 
@@ -264,12 +243,14 @@ static int post_after_probe(struct receive *receive, const struct transfer *wire
 
 /*
  * A local receive cannot block in the MPI when other threads post receives, since its place among them would be
- * unknown; and it had better not when an earlier receive may have a pull to do.
+ * unknown; and it had better not when other transfers are in flight, or an earlier receive may have a pull to do.
  */
 static int start_blocking(struct receive *receive, const struct transfer *wire, const struct probed *probed)
 {
-    if (!receive->posted.local || !(lock_needed || (match_any_posted() && local_peer_may_pull())))
+    if (!receive->posted.local || !(lock_needed || progress_busy() || (match_any_posted() && may_pull()))) {
+        progress_hand_over();
         return block_in_mpi(receive, wire, probed);
+    }
     return errors_would_stray(wire->comm) ? post_after_probe(receive, wire) : post(receive, wire, NULL);
 }
 
@@ -278,14 +259,18 @@ int receive_blocking(const struct transfer *transfer, const struct probed *probe
     struct receive receive;
     bool on_device = transfer_on_device(transfer);
     prepare(&receive, transfer, probed);
-    if (!on_device && !receive.posted.local && !receive.posted.record)
+    if (!on_device && !receive.posted.local && !receive.posted.record) {
+        progress_hand_over();
         return real_recv(transfer, probed, status);
+    }
 
     struct transfer wire = *transfer;
-    enum status opened = on_device ? open_recv_stage(&receive, true, &wire) : STATUS_OK;
+    enum status opened = on_device ? open_stage(&receive, false, &wire) : STATUS_OK;
+    if (on_device && opened == STATUS_OK && receive.stage.bounce.packed)
+        bounce_expect(&receive.stage.bounce);
     int rc = opened == STATUS_OK ? start_blocking(&receive, &wire, probed) : error_raise(wire.comm, opened);
     if (on_device)
-        recv_stage_posted(transfer, &wire);
+        recv_stage_posted(&receive.stage);
     if (rc != MPI_SUCCESS) {
         release(&receive);
         return rc;
@@ -296,8 +281,12 @@ int receive_blocking(const struct transfer *transfer, const struct probed *probe
         return receive.posted.rc;
     }
     MPI_Status result;
-    while (!receive_poll(&receive, &rc, &result))
-        progress_turn();
+    for (enum progress progress; (progress = receive_poll(&receive, &rc, &result)) != PROGRESS_DONE;) {
+        if (progress == PROGRESS_MOVING)
+            progress_wait(&receive.stage.op);
+        else
+            progress_turn();
+    }
     request_report(&result, status);
     return rc;
 }
@@ -310,8 +299,7 @@ bool receive_needs_shim(const struct transfer *transfer)
 
 int receive_nonblocking(const struct transfer *transfer, const struct probed *probed, MPI_Request *handle)
 {
-    static const struct request_kind kind = {
-        .poll = receive_poll, .advance = receive_advance, .cancel = receive_cancel};
+    static const struct request_kind kind = {.poll = receive_poll, .cancel = receive_cancel};
     struct local_peer peer;
     bool on_device = transfer_on_device(transfer);
     if (!handle ||
@@ -324,7 +312,7 @@ int receive_nonblocking(const struct transfer *transfer, const struct probed *pr
         return error_raise(transfer->comm, status);
     struct receive *receive = (struct receive *)request->storage;
     prepare(receive, transfer, probed);
-    int rc = begin(receive, on_device, probed);
+    int rc = begin(receive, on_device, false, probed);
     if (rc == MPI_SUCCESS)
         request_adopt(request, &kind, receive, false, handle);
     else

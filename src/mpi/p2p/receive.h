@@ -8,11 +8,10 @@
 
 struct receive {
     struct posted_recv posted;
-    enum { RECEIVE_WAITING, RECEIVE_BUSY /* some thread is copying */, RECEIVE_QUEUED, RECEIVE_DONE } state;
+    enum { RECEIVE_WAITING, RECEIVE_STARTING /* some thread is starting the move */, RECEIVE_MOVING } state;
     bool holds_comm, holds_type;
-    bool lands; /* `landing` is in use; a host receive of a plain message never touches it */
+    bool staged; /* `stage` is in use; a host receive of a plain message never touches it */
     struct transfer transfer;
-    struct receive *next_queued;
     struct recv_stage stage;
 };
 
@@ -28,13 +27,13 @@ int receive_nonblocking(const struct transfer *transfer, const struct probed *pr
 
 bool receive_needs_shim(const struct transfer *transfer);
 
-/* One receive as a part of a larger operation. The last three are a request_kind's hooks. */
-int receive_begin(struct receive *receive, const struct transfer *transfer);
-bool receive_poll(void *receive, int *rc, MPI_Status *status);
-bool receive_advance(void *receive);
+/*
+ * One receive as a part of a larger operation. If it is `held`, a device buffer is not written until receive_unhold.
+ * The last two are a request_kind's hooks.
+ */
+int receive_begin(struct receive *receive, const struct transfer *transfer, bool held);
+void receive_unhold(struct receive *receive);
+enum progress receive_poll(void *receive, int *rc, MPI_Status *status);
 int receive_cancel(void *receive);
-
-/* Finishes queued copies, and pulls for posted receives whose senders are waiting. */
-void receive_help(void);
 
 #endif

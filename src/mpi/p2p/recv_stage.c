@@ -3,120 +3,96 @@
 #include <stdatomic.h>
 
 #include "base/report.h"
-#include "base/trace.h"
 #include "base/tuning.h"
 #include "mpi/core/error.h"
-#include "mpi/core/local_peer.h"
 #include "mpi/datatype/bytes.h"
 #include "mpi/route/quirks.h"
 #include "mpi/route/route.h"
-#include "real.h"
 
 /* Pinning this much is worth it only if the last few such messages from this node really came through the MPI. */
 static atomic_int staged_in_a_row;
 
-static void set_wire(struct transfer *wire, void *data, const struct bytes *bytes)
-{
-    wire->buf = data;
-    wire->count = bytes->count;
-    wire->type = bytes->type;
-}
-
 /*
- * Open MPI writes all of a large message into a contiguous buffer, even one that is too short for it. A block with no
- * guard page is therefore described with a gap and one byte more, which takes a path that stops at the end. That byte
- * also shows up the truncations that Open MPI overlooks, those of a message from the rank itself.
+ * An MPI that overruns short buffers would reach other messages from a block with no guard page. Such a block is
+ * described with a gap and one byte more, which takes a path that stops at the end. That byte also shows up the
+ * truncations that Open MPI overlooks, those of a message from the rank itself.
  */
-static enum status describe_with_gap(size_t size, struct bytes *bytes)
+static enum status take_host(struct bounce *bounce, bool local, struct bytes *bytes)
 {
-    int lengths[] = {(int)size, 1}, offsets[] = {0, (int)size + 1};
-    bytes->count = 1;
-    if (PMPI_Type_indexed(2, lengths, offsets, MPI_BYTE, &bytes->type) != MPI_SUCCESS ||
-        PMPI_Type_commit(&bytes->type) != MPI_SUCCESS)
-        return status_no_memory("a datatype");
-    return STATUS_OK;
-}
-
-static enum status take_block(struct recv_stage *stage, bool local, struct bytes *bytes)
-{
-    size_t size = stage->buffer.bytes;
-    struct cuda_context *cuda =
-        local && size >= PIN_ON_EVIDENCE_MIN && staged_in_a_row < PIN_EVIDENCE ? NULL : stage->buffer.cuda;
+    size_t size = bounce->only.buffer.bytes;
+    bool pinned = !local || size < PIN_ON_EVIDENCE_MIN || staged_in_a_row >= PIN_EVIDENCE;
     size_t room = !quirks.overruns_short_buffers || size >= POOL_GUARDED_MIN ? size : size + 2;
-    enum status status = pool_take(cuda, room, &stage->block);
+    enum status status = bounce_take_host(bounce, room, pinned);
     if (status != STATUS_OK)
         return status;
 
-    bool gapped = quirks.overruns_short_buffers && !stage->block.guarded && size < INT_MAX;
-    if (gapped && room == size) {
-        pool_give(&stage->block);
-        if ((status = pool_take(cuda, size + 2, &stage->block)) != STATUS_OK)
-            return status;
-    }
-    return gapped ? describe_with_gap(size, bytes) : bytes_describe(size, bytes);
+    bool gapped = quirks.overruns_short_buffers && !bounce->host.guarded && size < INT_MAX;
+    if (gapped && room == size && (status = bounce_take_host(bounce, size + 2, pinned)) != STATUS_OK)
+        return status;
+    return gapped ? bytes_describe_with_gap(size, bytes) : bytes_describe(size, bytes);
 }
 
+static enum route choose(struct bounce *bounce, const struct transfer *transfer)
+{
+    struct route_choice choice = {.facts.operation = OPERATION_RECEIVE};
+    enum route route = route_choose(&choice, &bounce->only.buffer);
+    if (route == ROUTE_DIRECT_PACKED && bounce_take_device(bounce) != STATUS_OK)
+        route = route_refuse(&choice, ROUTE_NO_SCRATCH);
+    route_taken(&choice, transfer->comm, transfer->peer);
+    return route;
+}
+
+/* On the node the sender chooses the route, and the receiver only has to be ready for staging. */
 enum status recv_stage_open(struct recv_stage *stage, const struct transfer *transfer, bool local,
                             struct transfer *wire)
 {
-    struct buffer *buffer = &stage->buffer;
-    enum status status = buffer_open(transfer->buf, transfer->count, transfer->type, buffer);
-    if (status != STATUS_OK || buffer->place == BUFFER_HOST)
+    struct bounce *bounce = &stage->bounce;
+    enum status status = bounce_add(bounce, transfer->buf, transfer->count, transfer->type, 0, FLOW_OUT);
+    if (status != STATUS_OK || bounce->only.buffer.place == BUFFER_HOST)
         return status;
-    if (local)
-        local_peer_note_gpu(buffer->cuda);
+    enum route route = local ? ROUTE_STAGE : choose(bounce, transfer);
+    if (route == ROUTE_DIRECT)
+        return bounce_await(bounce);
+    if ((status = bounce_order(bounce)) != STATUS_OK)
+        return status;
 
-    struct bytes bytes;
-    enum route route = local ? ROUTE_STAGE : route_choose(OPERATION_POINT_TO_POINT, buffer);
-    if (route == ROUTE_DIRECT) {
-        uint64_t began = report_start();
-        status = cuda_await_application(buffer->cuda);
-        report_transfer(REPORT_DIRECT, buffer->bytes, began);
-    } else if (route == ROUTE_DIRECT_PACKED &&
-               scratch_take(buffer->cuda, buffer->bytes, &stage->scratch) == STATUS_OK) {
-        if ((status = bytes_describe(buffer->bytes, &bytes)) == STATUS_OK)
-            set_wire(wire, stage->scratch.data, &bytes);
-    } else if ((status = take_block(stage, local, &bytes)) == STATUS_OK) {
-        set_wire(wire, stage->block.data, &bytes);
-    }
+    struct bytes *bytes = &stage->wire;
+    status = route == ROUTE_STAGE ? take_host(bounce, local, bytes) : bytes_describe(bounce->only.buffer.bytes, bytes);
+    if (status == STATUS_OK)
+        *wire = *TRANSFER(bounce->packed, bytes->count, bytes->type, wire->peer, wire->tag, wire->comm);
     return status;
 }
 
-void recv_stage_posted(const struct transfer *transfer, struct transfer *wire)
+void recv_stage_posted(struct recv_stage *stage)
 {
-    if (wire->type != transfer->type && wire->type != MPI_BYTE)
-        real.Type_free(&wire->type);
+    bytes_release(&stage->wire);
 }
 
-static void note_failure(struct recv_stage *stage, enum status status)
+static bool step_token(struct progress_op *op)
 {
-    if (status != STATUS_OK && (stage->error == MPI_SUCCESS || stage->error == MPI_ERR_TRUNCATE))
-        stage->error = error_explain(status);
+    struct recv_stage *stage = PROGRESS_OWNER(op, struct recv_stage, op);
+    stopwatch_resume(&stage->bounce.watch);
+    bool finished = !stage->held && node_recv_step(&stage->incoming, &stage->bounce.only.buffer, &op->outcome);
+    stopwatch_pause(&stage->bounce.watch);
+    op->awaited = stage->incoming.pulled;
+    return finished;
 }
 
-static bool begin_token(struct recv_stage *stage, const struct transfer *transfer, struct posted_recv *posted)
+/* A host buffer is opened only now that it is known to need the shim. */
+static void begin_token(struct recv_stage *stage, const struct transfer *transfer, struct posted_recv *posted)
 {
-    struct node_recv *incoming = &stage->incoming;
-    if (!incoming->record) {
-        node_recv_open(incoming, posted->record);
-        if (!stage->buffer.layout && transfer->count > 0)
-            note_failure(stage, buffer_open(transfer->buf, transfer->count, transfer->type, &stage->buffer));
-        if (stage->error != MPI_SUCCESS)
-            stage->buffer = (struct buffer){0};
-    }
-    struct cargo cargo = local_peer_cargo(&stage->buffer);
-    if (!node_recv_begin(incoming, &cargo))
-        return false;
-
-    note_failure(stage, incoming->status);
-    stage->bytes = incoming->length < cargo.bytes ? incoming->length : cargo.bytes;
-    if (incoming->length > cargo.bytes && stage->error == MPI_SUCCESS)
-        stage->error = MPI_ERR_TRUNCATE;
+    node_recv_open(&stage->incoming, posted->record);
+    if (stage->bounce.piece_count == 0 && transfer->count > 0)
+        outcome_note(&stage->op.outcome,
+                     bounce_add(&stage->bounce, transfer->buf, transfer->count, transfer->type, 0, FLOW_OUT));
+    size_t length = stage->incoming.length, capacity = stage->bounce.only.buffer.bytes;
+    stage->truncated = length > capacity;
+    stage->bytes = stage->truncated ? capacity : length;
     PMPI_Status_set_elements_x(&posted->status, MPI_BYTE,
-                               (MPI_Count)(quirks.reports_sent_length ? incoming->length : stage->bytes));
+                               (MPI_Count)(quirks.reports_sent_length ? length : stage->bytes));
     if (stage->bytes >= PIN_ON_EVIDENCE_MIN)
         staged_in_a_row = 0;
-    return true;
+    progress_start(&stage->op, step_token);
 }
 
 static size_t bytes_received(const struct posted_recv *posted, size_t capacity)
@@ -129,42 +105,35 @@ static size_t bytes_received(const struct posted_recv *posted, size_t capacity)
     return bytes < capacity ? bytes : capacity;
 }
 
-bool recv_stage_begin(struct recv_stage *stage, const struct transfer *transfer, struct posted_recv *posted)
+static bool step_bounced(struct progress_op *op)
 {
-    stage->began = report_start();
-    if (posted->record)
-        return begin_token(stage, transfer, posted);
-    if (recv_stage_is_direct(stage) || !(stage->bytes = bytes_received(posted, stage->buffer.bytes)))
-        return true;
-
-    char *data = stage->block.data ? stage->block.data : stage->scratch.data;
-    if (bytes_in_status(&posted->status) > stage->buffer.bytes)
-        stage->error = MPI_ERR_TRUNCATE;
-    if (posted->local && stage->bytes >= PIN_ON_EVIDENCE_MIN && staged_in_a_row < PIN_EVIDENCE)
-        staged_in_a_row++;
-    trace_push("gpuferry upload");
-    note_failure(stage, buffer_unpack(&stage->buffer, 0, stage->bytes, data));
-    trace_pop();
+    struct recv_stage *stage = PROGRESS_OWNER(op, struct recv_stage, op);
+    enum status status;
+    if (stage->held || !bounce_upload_step(&stage->bounce, 0, stage->bytes, &status))
+        return false;
+    outcome_note(&op->outcome, status);
     return true;
 }
 
-void recv_stage_end(struct recv_stage *stage)
+void recv_stage_begin(struct recv_stage *stage, const struct transfer *transfer, struct posted_recv *posted)
 {
-    enum report_route route = stage->scratch.data ? REPORT_DIRECT : REPORT_STAGED;
-    if (stage->incoming.record) {
-        struct cargo cargo = local_peer_cargo(&stage->buffer);
-        route = stage->incoming.pulled ? REPORT_IPC : REPORT_SHARED;
-        note_failure(stage, node_recv_end(&stage->incoming, &cargo));
-    } else if (stage->bytes) {
-        note_failure(stage, buffer_finish(&stage->buffer));
+    size_t capacity = stage->bounce.only.buffer.bytes;
+    if (posted->record) {
+        begin_token(stage, transfer, posted);
+    } else if (stage->bounce.packed && (stage->bytes = bytes_received(posted, capacity))) {
+        stage->truncated = bytes_in_status(&posted->status) > capacity;
+        if (posted->local && stage->bytes >= PIN_ON_EVIDENCE_MIN && staged_in_a_row < PIN_EVIDENCE)
+            staged_in_a_row++;
+        progress_start(&stage->op, step_bounced);
     }
-    if (stage->bytes)
-        report_transfer(route, stage->bytes, stage->began);
 }
 
-void recv_stage_close(struct recv_stage *stage)
+int recv_stage_end(struct recv_stage *stage)
 {
-    scratch_give(&stage->scratch);
-    pool_give(&stage->block);
-    buffer_close(&stage->buffer);
+    if (stage->incoming.record && stage->bytes) {
+        stopwatch_resume(&stage->bounce.watch);
+        report_transfer(stage->incoming.pulled ? REPORT_IPC : REPORT_SHARED, stage->bytes, stage->bounce.watch.start);
+    }
+    enum status status = outcome_take(&stage->op.outcome);
+    return status != STATUS_OK ? error_explain(status) : stage->truncated ? MPI_ERR_TRUNCATE : MPI_SUCCESS;
 }

@@ -1,43 +1,37 @@
-/* Where the MPI puts a message for a device buffer, and the copy from there, or from a token's record, to the buffer.
+/* Where the MPI puts a message for a device buffer, and the move from there, or from a token's record, to the buffer.
  */
 #ifndef GPUFERRY_MPI_P2P_RECV_STAGE_H
 #define GPUFERRY_MPI_P2P_RECV_STAGE_H
 
-#include "cuda/pool.h"
-#include "cuda/scratch.h"
+#include "mpi/core/progress.h"
+#include "mpi/datatype/bytes.h"
 #include "mpi/p2p/match.h"
 #include "mpi/p2p/transfer.h"
+#include "mpi/stage/bounce.h"
 #include "node/node_recv.h"
 
 struct recv_stage {
-    struct buffer buffer;
-    struct pool_block block;
-    struct scratch scratch;
-    struct node_recv incoming;
-    size_t bytes; /* being copied */
-    uint64_t began;
-    int error; /* the class of a failure that has been explained, or of a truncation, and has yet to be raised */
+    struct bounce bounce;
+    struct node_recv incoming; /* if the message is a token */
+    struct progress_op op;
+    struct bytes wire; /* until it is posted */
+    size_t bytes;      /* being copied */
+    bool truncated;
+    atomic_bool held; /* the same call's send is still reading the buffer */
 };
 
 /*
- * Prepares a zeroed landing for a device buffer, and gives the arguments to post in `wire`; once they are posted, call
+ * Prepares a zeroed stage for a device buffer, and gives the arguments to post in `wire`; once they are posted, call
  * recv_stage_posted. `local` says that a token is likely to come instead. With the direct route nothing is left to do.
  */
 enum status recv_stage_open(struct recv_stage *stage, const struct transfer *transfer, bool local,
                             struct transfer *wire);
-void recv_stage_posted(const struct transfer *transfer, struct transfer *wire);
+void recv_stage_posted(struct recv_stage *stage);
 
-static inline bool recv_stage_is_direct(const struct recv_stage *stage)
-{
-    return !stage->block.data && !stage->scratch.data;
-}
+/* For a settled receive: corrects its status, and starts `op`, unless there is nothing to move. */
+void recv_stage_begin(struct recv_stage *stage, const struct transfer *transfer, struct posted_recv *posted);
 
-/* Queues the copies for a settled receive, and corrects its status. False if it must be called again later. */
-bool recv_stage_begin(struct recv_stage *stage, const struct transfer *transfer, struct posted_recv *posted);
-
-/* Waits for the copies. */
-void recv_stage_end(struct recv_stage *stage);
-
-void recv_stage_close(struct recv_stage *stage);
+/* Once `op` has finished: MPI_SUCCESS, or the class of an error that has been explained and has yet to be raised. */
+int recv_stage_end(struct recv_stage *stage);
 
 #endif

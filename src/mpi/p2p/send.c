@@ -2,19 +2,17 @@
 
 #include "base/clock.h"
 #include "base/report.h"
-#include "base/trace.h"
 #include "base/tuning.h"
 #include "mpi/core/comm.h"
 #include "mpi/core/error.h"
 #include "mpi/core/handle_ref.h"
-#include "mpi/core/local_peer.h"
 #include "mpi/core/lock.h"
 #include "mpi/core/request.h"
-#include "mpi/core/wait.h"
 #include "mpi/datatype/bytes.h"
 #include "mpi/datatype/type.h"
 #include "mpi/route/route.h"
-#include "mpi/stage/mirror.h"
+#include "node/segment.h"
+#include "node/sharing.h"
 #include "real.h"
 
 _Static_assert(sizeof(struct send) <= REQUEST_STORAGE, "a send lives in its request");
@@ -65,152 +63,219 @@ bool send_needs_shim(const struct transfer *transfer)
 
 static void release(struct send *send)
 {
-    scratch_give(&send->scratch);
-    pool_give(&send->block);
-    buffer_close(&send->buffer);
+    bounce_close(&send->bounce);
     if (send->holds_comm)
         handle_unref_comm(send->comm);
 }
 
+/* What the steps of a route are given. */
+struct sending {
+    struct send *send;
+    enum send_mode mode;
+    const struct transfer *transfer;
+    bool blocking;
+    struct local_peer peer;
+};
+
 /* The record and its message go out as one step, so that other threads' records are in the order of their messages. */
-static int send_with_record(struct send *send, enum send_mode mode, const struct transfer *wire,
-                            const struct local_peer *peer, struct pipeline *pipeline)
+static int send_with_record(const struct sending *sending, enum send_mode mode, const struct transfer *wire)
 {
+    struct send *send = sending->send;
     send->is_token = true;
     lock_take();
-    node_send_publish(&send->outgoing, (struct envelope){peer->comm, peer->own_rank, wire->tag});
+    node_send_publish(&send->outgoing, (struct envelope){sending->peer.comm, sending->peer.own_rank, wire->tag});
     int rc = real_send(mode, wire, false, &send->inner);
     if (rc != MPI_SUCCESS)
-        node_send_withdraw(&send->outgoing, pipeline);
+        node_send_withdraw(&send->outgoing);
     lock_drop();
     return rc;
 }
 
-static int send_no_bytes(struct send *send, enum send_mode mode, const struct transfer *transfer)
+static bool open_record(struct sending *sending)
 {
-    struct local_peer peer;
-    if (!find_local_peer(transfer, &peer))
-        return real_send(mode, transfer, false, &send->inner);
-    for (uint64_t deadline = 0; !node_send_prepare_empty(&send->outgoing, peer.local_rank); progress_mpi()) {
+    return node_send_open(&sending->send->outgoing, sending->peer.local_rank, &sending->send->bounce.only.buffer);
+}
+
+static int send_no_bytes(struct sending *sending)
+{
+    const struct transfer *transfer = sending->transfer;
+    if (!find_local_peer(transfer, &sending->peer))
+        return real_send(sending->mode, transfer, false, &sending->send->inner);
+    for (uint64_t deadline = 0; !open_record(sending); progress_mpi()) {
         deadline = deadline ? deadline : clock_now() + RECORD_DEADLINE;
         if (clock_now() > deadline)
             return error_raise(transfer->comm,
                                status_fail(STATUS_NO_MEMORY, "Let the receivers catch up, or set GPUFERRY_IPC=off.",
                                            "%d messages to this node's ranks have yet to be received", RECORDS_MAX));
     }
-    return send_with_record(send, mode, transfer, &peer, NULL);
+    node_send_empty(&sending->send->outgoing);
+    return send_with_record(sending, sending->mode, transfer);
 }
 
-static int send_token(struct send *send, enum send_mode mode, const struct transfer *transfer,
-                      const struct local_peer *peer, struct pipeline *pipeline)
+static bool step(struct progress_op *op)
 {
-    if (send->outgoing.route == NODE_SEND_PULL && send->buffer.bytes > EAGER_MAX)
-        mode = SEND_SYNCHRONOUS;
-    int rc = send_with_record(send, mode, TRANSFER(NULL, 0, MPI_BYTE, transfer->peer, transfer->tag, transfer->comm),
-                              peer, pipeline);
-    enum status status = rc == MPI_SUCCESS ? node_send_fill(&send->outgoing, pipeline) : STATUS_OK;
-    if (status == STATUS_OK)
-        return rc;
-    real.Request_free(&send->inner);
-    return error_raise(transfer->comm, status);
+    struct send *send = PROGRESS_OWNER(op, struct send, op);
+    bool finished = node_send_step(&send->outgoing, &op->outcome);
+    atomic_store_explicit(&send->behind_work, send->bounce.only.buffer.fence.events != NULL, memory_order_relaxed);
+    op->awaited = true;
+    return finished;
 }
 
-/* Replaces the packed block with a mirror. */
-static int send_mirrored(struct send *send, enum send_mode mode, const struct transfer *transfer,
-                         const struct block *block, bool blocking)
+/* The token goes at once, and keeps the message's place in the order. The data follows it. */
+static int send_token(const struct sending *sending, enum route route)
 {
-    struct mirror mirror;
-    enum status status = mirror_open(block, 1, &mirror);
+    struct send *send = sending->send;
+    const struct transfer *transfer = sending->transfer;
+    size_t bytes = send->bounce.only.buffer.bytes;
+    uint64_t start = report_start();
+    enum status status = node_send_begin(&send->outgoing);
     if (status != STATUS_OK)
         return error_raise(transfer->comm, status);
-    struct buffer view = mirror_view(&mirror, &send->buffer);
-    status = buffer_unpack(&view, 0, view.bytes, send->block.data);
-    pool_give(&send->block);
-    send->block = mirror.memory;
+    int rc = send_with_record(sending, route == ROUTE_PULL && bytes > EAGER_MAX ? SEND_SYNCHRONOUS : sending->mode,
+                              TRANSFER(NULL, 0, MPI_BYTE, transfer->peer, transfer->tag, transfer->comm));
+    if (rc != MPI_SUCCESS)
+        return rc;
+    progress_start(&send->op, step);
+    if (sending->blocking)
+        progress_wait(&send->op);
+    report_transfer(route_table[route].reported, bytes, start);
+    return MPI_SUCCESS;
+}
 
-    struct transfer wire = *transfer;
-    wire.buf = view.origin;
-    return status == STATUS_OK ? real_send(mode, &wire, blocking, &send->inner) : error_raise(transfer->comm, status);
+static int send_direct(const struct sending *sending, enum route route)
+{
+    (void)route;
+    enum status status = bounce_await(&sending->send->bounce);
+    return status == STATUS_OK ? real_send(sending->mode, sending->transfer, sending->blocking, &sending->send->inner)
+                               : error_raise(sending->transfer->comm, status);
+}
+
+static struct block block_of(const struct buffer *buffer, const struct transfer *transfer)
+{
+    return (struct block){
+        .element = element_of(transfer->type, buffer->layout), .count = transfer->count, .origin = buffer->origin};
+}
+
+static bool needs_layout(const struct buffer *buffer, const struct transfer *transfer)
+{
+    struct block block = block_of(buffer, transfer);
+    return mirror_needed(&block, 1, false);
+}
+
+/* If the MPI is to have a mirror, this points `wire` at it. */
+static enum status take_host(struct bounce *bounce, struct transfer *wire)
+{
+    const struct buffer *buffer = &bounce->only.buffer;
+    struct block block = block_of(buffer, wire);
+    enum status status = bounce_take_host(bounce, buffer->bytes, true);
+    return status == STATUS_OK && needs_layout(buffer, wire) ? bounce_take_mirror(bounce, &block, 1, &wire->buf)
+                                                             : status;
 }
 
 /* The download ends before the send is posted, or a later send could overtake this one. */
-static int send_packed(struct send *send, enum send_mode mode, const struct transfer *transfer, bool blocking)
+static int send_bounced(const struct sending *sending, enum route route)
 {
-    const struct buffer *buffer = &send->buffer;
-    struct bytes bytes;
-    enum status status = send->scratch.data ? STATUS_OK : pool_take(buffer->cuda, buffer->bytes, &send->block);
-    char *data = send->scratch.data ? send->scratch.data : send->block.data;
-    trace_push("gpuferry download");
-    if (status == STATUS_OK && (status = buffer_pack(buffer, 0, buffer->bytes, data)) == STATUS_OK)
-        status = buffer_finish(buffer);
-    trace_pop();
-    struct block block = {
-        .element = element_of(transfer->type, buffer->layout), .count = transfer->count, .origin = buffer->origin};
-    if (status == STATUS_OK && send->block.data && mirror_needed(&block, 1, false))
-        return send_mirrored(send, mode, transfer, &block, blocking);
-    if (status != STATUS_OK || (status = bytes_describe(buffer->bytes, &bytes)) != STATUS_OK)
-        return error_raise(transfer->comm, status);
-
-    int rc = real_send(mode, TRANSFER(data, bytes.count, bytes.type, transfer->peer, transfer->tag, transfer->comm),
-                       blocking, &send->inner);
+    struct bounce *bounce = &sending->send->bounce;
+    struct transfer wire = *sending->transfer;
+    struct bytes bytes = {0};
+    enum status status = route == ROUTE_STAGE ? take_host(bounce, &wire) : STATUS_OK;
+    if (status == STATUS_OK)
+        status = bounce_download(bounce, BOUNCE_ALL);
+    if (status == STATUS_OK && !bounce->mirror.memory.data &&
+        (status = bytes_describe(bounce->only.buffer.bytes, &bytes)) == STATUS_OK)
+        wire = *TRANSFER(bounce->packed, bytes.count, bytes.type, wire.peer, wire.tag, wire.comm);
+    if (status != STATUS_OK)
+        return error_raise(wire.comm, status);
+    int rc = real_send(sending->mode, &wire, sending->blocking, &sending->send->inner);
     bytes_release(&bytes);
     return rc;
 }
 
-static enum status try_node(struct send *send, enum send_mode mode, const struct local_peer *peer,
-                            struct pipeline *pipeline)
+static const char *open_on_node(struct sending *sending, bool (*take)(struct node_send *), const char *refusal)
 {
-    bool may_pull = mode != SEND_BUFFERED && mode != SEND_FROM_COPY;
-    struct cargo cargo = local_peer_cargo(&send->buffer);
-    local_peer_note_gpu(cargo.cuda);
-    enum status status = handle_ref_comm(send->comm);
-    send->holds_comm = status == STATUS_OK;
-    return status == STATUS_OK ? node_send_prepare(&send->outgoing, pipeline, peer->local_rank, &cargo, may_pull)
-                               : status;
+    if (!open_record(sending))
+        return "too many messages on this node have yet to be received";
+    if (take(&sending->send->outgoing))
+        return NULL;
+    node_send_close(&sending->send->outgoing);
+    return refusal;
 }
 
-static int send_from_device(struct send *send, enum send_mode mode, const struct transfer *transfer, bool blocking,
-                            enum report_route *taken)
+static const char *open_pull(struct sending *sending)
 {
-    const struct buffer *buffer = &send->buffer;
-    struct local_peer peer;
+    return open_on_node(sending, node_send_by_pull,
+                        "the receiver has not mapped this allocation, as it does after its first message if it can");
+}
+
+static const char *open_slot(struct sending *sending)
+{
+    return open_on_node(sending, node_send_by_slot, "the slots have no room for it");
+}
+
+/* Staging is the quicker, so this is only for a send that staging would keep waiting. */
+static const char *open_spill(struct sending *sending)
+{
     enum status status;
-    if (find_local_peer(transfer, &peer)) {
-        struct pipeline pipeline;
-        if ((status = try_node(send, mode, &peer, &pipeline)) != STATUS_OK)
-            return error_raise(transfer->comm, status);
-        if (send->outgoing.route != NODE_SEND_NONE) {
-            *taken = send->outgoing.route == NODE_SEND_PULL ? REPORT_IPC : REPORT_SHARED;
-            return send_token(send, mode, transfer, &peer, &pipeline);
-        }
-    }
-
-    /* A buffered send copies into host memory anyway, and not every CUDA-aware MPI gets that right. */
-    enum route route = mode == SEND_BUFFERED ? ROUTE_STAGE : route_choose(OPERATION_POINT_TO_POINT, buffer);
-    if (route == ROUTE_DIRECT && mode != SEND_FROM_COPY) {
-        *taken = REPORT_DIRECT;
-        status = cuda_await_application(buffer->cuda);
-        return status == STATUS_OK ? real_send(mode, transfer, blocking, &send->inner)
-                                   : error_raise(transfer->comm, status);
-    }
-    if (route != ROUTE_STAGE && scratch_take(buffer->cuda, buffer->bytes, &send->scratch) == STATUS_OK)
-        *taken = REPORT_DIRECT;
-    return send_packed(send, mode, transfer, blocking);
+    if (fence_passed(&sending->send->bounce.only.buffer.fence, &status))
+        return "no GPU work is ahead of it";
+    return open_on_node(sending, node_send_by_spill, "no shared memory is left");
 }
 
-static int send_buffer(struct send *send, enum send_mode mode, const struct transfer *transfer, bool blocking)
+static const char *open_direct_packed(struct sending *sending)
 {
-    uint64_t began = report_start();
-    enum status status = buffer_open(transfer->buf, transfer->count, transfer->type, &send->buffer);
+    return bounce_take_device(&sending->send->bounce) == STATUS_OK ? NULL : ROUTE_NO_SCRATCH;
+}
+
+/* A send's steps on each route. `open`, if any, takes what the route needs, or says why it cannot. */
+static const struct {
+    const char *(*open)(struct sending *sending);
+    int (*send)(const struct sending *sending, enum route route);
+} steps[ROUTES] = {
+    [ROUTE_PULL] = {open_pull, send_token},
+    [ROUTE_SLOT] = {open_slot, send_token},
+    [ROUTE_SPILL] = {open_spill, send_token},
+    [ROUTE_DIRECT] = {NULL, send_direct},
+    [ROUTE_DIRECT_PACKED] = {open_direct_packed, send_bounced},
+    [ROUTE_STAGE] = {NULL, send_bounced},
+};
+
+static void describe_peer(struct sending *sending, size_t bytes, struct route_facts *facts)
+{
+    if (!find_local_peer(sending->transfer, &sending->peer))
+        return;
+    int receiver = sending->peer.local_rank;
+    facts->on_node = segment_state(receiver) == LOCAL_RANK_READY;
+    facts->peer_has_gpu = sharing_has_gpu(receiver);
+    facts->time_sliced = facts->peer_has_gpu && sharing_time_sliced(receiver);
+    facts->backing_off = node_send_backs_off(receiver, bytes);
+}
+
+static int send_buffer(struct sending *sending)
+{
+    struct send *send = sending->send;
+    const struct transfer *transfer = sending->transfer;
+    const struct buffer *buffer = &send->bounce.only.buffer;
+    enum status status = bounce_add(&send->bounce, transfer->buf, transfer->count, transfer->type, 0, FLOW_IN);
     if (status != STATUS_OK)
         return error_raise(transfer->comm, status);
-    if (send->buffer.place == BUFFER_HOST)
-        return send_packed(send, mode, transfer, blocking);
+    if (buffer->place == BUFFER_HOST)
+        return send_bounced(sending, ROUTE_STAGE);
 
-    enum report_route taken = REPORT_STAGED;
-    int rc = send_from_device(send, mode, transfer, blocking, &taken);
+    struct route_choice choice = {.facts = {.operation = OPERATION_SEND,
+                                            .buffered = sending->mode == SEND_BUFFERED,
+                                            .needs_layout = needs_layout(buffer, transfer),
+                                            .overwritten = sending->mode == SEND_FROM_COPY}};
+    describe_peer(sending, buffer->bytes, &choice.facts);
+    if (choice.facts.on_node && (status = bounce_order(&send->bounce)) == STATUS_OK)
+        send->holds_comm = (status = handle_ref_comm(send->comm)) == STATUS_OK;
+    if (status != STATUS_OK)
+        return error_raise(transfer->comm, status);
+    enum route route = route_choose(&choice, buffer);
+    for (const char *refusal; steps[route].open && (refusal = steps[route].open(sending));)
+        route = route_refuse(&choice, refusal);
+    int rc = steps[route].send(sending, route);
     if (rc == MPI_SUCCESS)
-        report_transfer(taken, send->buffer.bytes, began);
+        route_taken(&choice, transfer->comm, transfer->peer);
     return rc;
 }
 
@@ -219,9 +284,10 @@ static int begin(struct send *send, enum cause cause, enum send_mode mode, const
                  bool blocking)
 {
     *send = (struct send){.inner = MPI_REQUEST_NULL, .comm = transfer->comm};
+    struct sending sending = {.send = send, .mode = mode, .transfer = transfer, .blocking = blocking};
     int rc = cause == FOR_NOTHING    ? real_send(mode, transfer, blocking, &send->inner)
-             : cause == FOR_NO_BYTES ? send_no_bytes(send, mode, transfer)
-                                     : send_buffer(send, mode, transfer, blocking);
+             : cause == FOR_NO_BYTES ? send_no_bytes(&sending)
+                                     : send_buffer(&sending);
     if (rc != MPI_SUCCESS)
         release(send);
     return rc;
@@ -232,34 +298,40 @@ int send_begin(struct send *send, enum send_mode mode, const struct transfer *tr
     return begin(send, cause_for(mode, transfer), mode, transfer, false);
 }
 
-static bool poll_node_send(struct send *send, bool hurry)
+/* Until the token has gone, the receiver cannot pull, and the wait for it has not begun. */
+static enum progress poll_data(struct send *send)
 {
-    enum status status;
-    if (!node_send_poll(&send->outgoing, hurry, &status)) {
+    if (!progress_poll(&send->op))
+        return PROGRESS_MOVING;
+    if (send->inner != MPI_REQUEST_NULL && !send->freed)
+        return PROGRESS_WAITING;
+    enum node_send_state state = node_send_poll(&send->outgoing, send->freed, &send->op.outcome);
+    if (state == NODE_SEND_SPILLS)
+        progress_start(&send->op, step);
+    else if (state == NODE_SEND_AWAITS_PULL)
         progress_mpi();
-        return false;
-    }
-    if (status != STATUS_OK)
-        send->rc = error_raise(send->comm, status);
-    return true;
+    return state == NODE_SEND_DONE ? PROGRESS_DONE : state == NODE_SEND_SPILLS ? PROGRESS_MOVING : PROGRESS_WAITING;
 }
 
-bool send_poll(void *owner, int *rc, MPI_Status *status)
+enum progress send_poll(void *owner, int *rc, MPI_Status *status)
 {
     struct send *send = owner;
     if (send->inner != MPI_REQUEST_NULL) {
-        int done = 0, result = real.Test(&send->inner, &done, &send->status);
-        if (!done && result == MPI_SUCCESS)
-            return false;
-        send->inner = MPI_REQUEST_NULL;
-        send->rc = send->rc == MPI_SUCCESS ? result : send->rc;
+        int done = 0;
+        send->rc = real.Test(&send->inner, &done, &send->status);
+        if (done || send->rc != MPI_SUCCESS)
+            send->inner = MPI_REQUEST_NULL;
     }
-    if (!poll_node_send(send, false))
-        return false;
-    *rc = send->rc;
+    enum progress progress = poll_data(send);
+    if (send->inner != MPI_REQUEST_NULL)
+        return PROGRESS_WAITING;
+    if (progress != PROGRESS_DONE)
+        return progress;
+    enum status result = outcome_take(&send->op.outcome);
+    *rc = result == STATUS_OK ? send->rc : error_raise(send->comm, result);
     *status = send->status;
     release(send);
-    return true;
+    return PROGRESS_DONE;
 }
 
 /* A message that has a record cannot be called back, as a later one may already have been given that record. */
@@ -269,10 +341,15 @@ int send_cancel(void *owner)
     return send->is_token || send->inner == MPI_REQUEST_NULL ? MPI_SUCCESS : real.Cancel(&send->inner);
 }
 
-/* The application may now learn by any means that the data has arrived, and free the buffer with the grant in use. */
+/*
+ * The application may now learn by any means that the data has arrived, and free the buffer with the grant in use. So
+ * the data is copied out at once, or if it is behind GPU work, in the first call that finds that over.
+ */
 bool send_detach(void *owner)
 {
-    while (!poll_node_send(owner, true))
+    struct send *send = owner;
+    send->freed = true;
+    while (!send->behind_work && poll_data(send) != PROGRESS_DONE)
         progress_turn();
     return false;
 }
@@ -286,7 +363,7 @@ int send_blocking(enum send_mode mode, const struct transfer *transfer)
     struct send send;
     MPI_Status ignored;
     int rc = begin(&send, cause, mode, transfer, true);
-    while (rc == MPI_SUCCESS && !send_poll(&send, &rc, &ignored))
+    while (rc == MPI_SUCCESS && send_poll(&send, &rc, &ignored) != PROGRESS_DONE)
         progress_turn();
     return rc;
 }
@@ -295,16 +372,23 @@ int send_blocking(enum send_mode mode, const struct transfer *transfer)
 static bool is_finished_with(struct send *send)
 {
     int done = 0;
-    if (send->outgoing.route == NODE_SEND_PULL)
+    if (send->op.unfinished || send->outgoing.granted || send->op.outcome.status != STATUS_OK)
         return false;
-    if (!send->is_token && !send->block.data && !send->scratch.data)
+    if (!send->is_token && !send->bounce.packed)
         return true;
     return real.Request_get_status(send->inner, &done, MPI_STATUS_IGNORE) == MPI_SUCCESS && done;
 }
 
+static const struct request_kind kind = {.poll = send_poll, .cancel = send_cancel, .detach = send_detach};
+
+bool send_has_copied(MPI_Request handle)
+{
+    void *send;
+    return !request_find(handle, &kind, &send, &handle) || progress_poll(&((struct send *)send)->op);
+}
+
 int send_nonblocking(enum send_mode mode, const struct transfer *transfer, MPI_Request *handle)
 {
-    static const struct request_kind kind = {.poll = send_poll, .cancel = send_cancel, .detach = send_detach};
     enum cause cause = handle ? cause_for(mode, transfer) : FOR_NOTHING;
     if (cause == FOR_NOTHING)
         return real_send(mode, transfer, false, handle);

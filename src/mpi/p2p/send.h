@@ -2,9 +2,9 @@
 #ifndef GPUFERRY_MPI_P2P_SEND_H
 #define GPUFERRY_MPI_P2P_SEND_H
 
-#include "cuda/pool.h"
-#include "cuda/scratch.h"
+#include "mpi/core/progress.h"
 #include "mpi/p2p/transfer.h"
+#include "mpi/stage/bounce.h"
 #include "node/node_send.h"
 
 enum send_mode {
@@ -12,7 +12,7 @@ enum send_mode {
     SEND_BUFFERED,
     SEND_SYNCHRONOUS,
     SEND_READY,
-    SEND_FROM_COPY, /* standard, but the buffer, device or host, may be overwritten as soon as the send has begun */
+    SEND_FROM_COPY, /* standard, but the buffer, device or host, may be overwritten once send_has_copied says so */
 };
 
 struct send {
@@ -22,10 +22,11 @@ struct send {
     MPI_Comm comm;
     bool is_token; /* or a message of no bytes that has a record */
     bool holds_comm;
-    struct buffer buffer;
-    struct pool_block block;
-    struct scratch scratch;
+    bool freed;
+    atomic_bool behind_work; /* as of the latest step */
+    struct bounce bounce;
     struct node_send outgoing;
+    struct progress_op op;
 };
 
 int send_blocking(enum send_mode mode, const struct transfer *transfer);
@@ -33,9 +34,12 @@ int send_nonblocking(enum send_mode mode, const struct transfer *transfer, MPI_R
 
 bool send_needs_shim(const struct transfer *transfer);
 
+/* For a request from send_nonblocking, or a null one. It does not wait. */
+bool send_has_copied(MPI_Request handle);
+
 /* One send as a part of a larger operation. The last three are a request_kind's hooks. */
 int send_begin(struct send *send, enum send_mode mode, const struct transfer *transfer);
-bool send_poll(void *send, int *rc, MPI_Status *status);
+enum progress send_poll(void *send, int *rc, MPI_Status *status);
 int send_cancel(void *send);
 bool send_detach(void *send);
 

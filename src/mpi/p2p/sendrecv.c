@@ -1,6 +1,7 @@
 #include "mpi/p2p/sendrecv.h"
 
 #include "mpi/core/error.h"
+#include "mpi/core/freed.h"
 #include "mpi/core/request.h"
 #include "mpi/core/wait.h"
 #include "mpi/p2p/receive.h"
@@ -9,6 +10,7 @@
 struct exchange {
     MPI_Request send;
     int send_rc;
+    bool held; /* the receive must not write the buffer yet */
     bool received;
     int rc;
     MPI_Status status;
@@ -45,28 +47,35 @@ int sendrecv_blocking(enum send_mode mode, const struct transfer *out, const str
     int rc = send_nonblocking(mode, out, &send);
     if (rc != MPI_SUCCESS)
         return rc;
+    while (mode == SEND_FROM_COPY && !send_has_copied(send))
+        progress_turn();
     rc = receive_blocking(in, NULL, status);
     if (rc != MPI_SUCCESS && !error_is(rc, MPI_ERR_TRUNCATE)) {
-        request_free(&send);
+        freed_add(&send);
         return rc;
     }
     int send_rc = wait_one(WAIT_BLOCK, &send, NULL, MPI_STATUS_IGNORE);
     return rc != MPI_SUCCESS ? rc : send_rc;
 }
 
-static bool poll_exchange(void *owner, int *rc, MPI_Status *status)
+static enum progress poll_exchange(void *owner, int *rc, MPI_Status *status)
 {
     struct exchange *exchange = owner;
-    if (!exchange->received)
-        exchange->received = receive_poll(&exchange->receive, &exchange->rc, &exchange->status);
+    if (exchange->held && !(exchange->held = !send_has_copied(exchange->send)))
+        receive_unhold(&exchange->receive);
+    enum progress progress =
+        exchange->received ? PROGRESS_DONE : receive_poll(&exchange->receive, &exchange->rc, &exchange->status);
+    exchange->received = progress == PROGRESS_DONE;
     int sent = exchange->send == MPI_REQUEST_NULL || exchange->send_rc != MPI_SUCCESS;
-    if (!sent)
+    if (!sent && !exchange->held)
         exchange->send_rc = wait_one(WAIT_TEST, &exchange->send, &sent, MPI_STATUS_IGNORE);
-    if (!sent || !exchange->received)
-        return false;
+    if (!exchange->received)
+        return progress;
+    if (!sent)
+        return PROGRESS_WAITING;
     *rc = exchange->rc != MPI_SUCCESS ? exchange->rc : exchange->send_rc;
     *status = exchange->status;
-    return true;
+    return PROGRESS_DONE;
 }
 
 static int cancel_exchange(void *owner)
@@ -78,8 +87,8 @@ static int cancel_exchange(void *owner)
 static bool detach_exchange(void *owner)
 {
     struct exchange *exchange = owner;
-    if (exchange->send != MPI_REQUEST_NULL)
-        request_free(&exchange->send);
+    if (exchange->send != MPI_REQUEST_NULL && !exchange->held)
+        freed_add(&exchange->send);
     return true;
 }
 
@@ -99,8 +108,9 @@ int sendrecv_nonblocking(enum send_mode mode, const struct transfer *out, const 
     exchange->send_rc = MPI_SUCCESS;
     exchange->received = false;
     int rc = send_nonblocking(mode, out, &exchange->send);
-    if (rc == MPI_SUCCESS && (rc = receive_begin(&exchange->receive, in)) != MPI_SUCCESS)
-        request_free(&exchange->send);
+    exchange->held = rc == MPI_SUCCESS && mode == SEND_FROM_COPY && !send_has_copied(exchange->send);
+    if (rc == MPI_SUCCESS && (rc = receive_begin(&exchange->receive, in, exchange->held)) != MPI_SUCCESS)
+        freed_add(&exchange->send);
     if (rc == MPI_SUCCESS)
         request_adopt(request, &kind, exchange, false, handle);
     else

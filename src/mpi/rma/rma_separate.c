@@ -23,13 +23,13 @@ static size_t least(size_t a, size_t b)
     return a < b ? a : b;
 }
 
-static enum status download(const struct rma_separate *copy, size_t first, size_t bytes, char *host)
+static enum status download(struct rma_separate *copy, size_t first, size_t bytes, char *host)
 {
     enum status status = buffer_pack(&copy->device, first, bytes, host);
     return status == STATUS_OK ? buffer_finish(&copy->device) : status;
 }
 
-enum status rma_separate_open(const struct buffer *device, struct rma_separate *copy)
+enum status rma_separate_open(struct buffer *device, struct rma_separate *copy)
 {
     /* Aligned even if the application's memory is not: MPICH 4.0 over UCX rounds a window's base down to 16 bytes. */
     void *memory = NULL;
@@ -40,6 +40,7 @@ enum status rma_separate_open(const struct buffer *device, struct rma_separate *
     if (status != STATUS_OK) {
         free(memory);
         free(copy->shadow);
+        *device = copy->device;
         *copy = (struct rma_separate){0};
         return status;
     }
@@ -128,14 +129,14 @@ static enum status merge_chunk(struct rma_separate *copy, enum merge merge, size
                                size_t *conflict)
 {
     bool updated = memcmp(copy->exposed + first, copy->shadow + first, bytes) != 0;
-    if (!updated && merge == MERGE_REFRESH)
+    if (!updated && merge != MERGE_BOTH)
         return STATUS_OK;
 
     uint64_t start = report_start();
     size_t room = (bytes + LINE - 1) / LINE * LINE;
     struct pool_block block;
-    enum status status = pool_take(copy->device.cuda, updated ? 2 * room : room, &block);
-    if (status != STATUS_OK)
+    enum status status = merge == MERGE_COMPLETE ? STATUS_OK : buffer_await_application(&copy->device);
+    if (status != STATUS_OK || (status = pool_take(copy->device.cuda, updated ? 2 * room : room, &block)) != STATUS_OK)
         return status;
     status = download(copy, first, bytes, block.data);
     if (status == STATUS_OK)

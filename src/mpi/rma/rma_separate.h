@@ -17,12 +17,13 @@ struct rma_separate {
 };
 
 enum merge {
-    MERGE_REFRESH, /* remote updates reach the device; local stores may reach the public copy */
+    MERGE_REFRESH,  /* remote updates reach the device; local stores may reach the public copy */
+    MERGE_COMPLETE, /* the same, at the end of an epoch or operation, whose start followed the application's work */
     MERGE_BOTH,
 };
 
 /* Takes over `device`, which is contiguous, unless it fails. */
-enum status rma_separate_open(const struct buffer *device, struct rma_separate *copy);
+enum status rma_separate_open(struct buffer *device, struct rma_separate *copy);
 void rma_separate_close(struct rma_separate *copy);
 
 /* False once the application has freed the memory. */

@@ -32,7 +32,7 @@ static struct rma_stage *share(struct window *window, const struct side *side, s
     struct rma_stage *known = NULL;
     pthread_mutex_lock(&window->mutex);
     HASH_FIND(hh, window->sources, key, sizeof *key, known);
-    bool same = known && memcmp(known->stage.packed.data, fresh->stage.packed.data, key->bytes) == 0;
+    bool same = known && memcmp(known->stage.bounce.packed, fresh->stage.bounce.packed, key->bytes) == 0;
     if (same) {
         known->users++;
     } else {
@@ -60,20 +60,20 @@ enum status rma_stage_open(struct window *window, unsigned flow, bool typed, str
 
     struct stage *stage = &fresh->stage;
     enum status status = stage_open(side, &role, stage);
-    bool staging = status == STATUS_OK && stage->piece_count > 0 && !stage_goes_direct(stage, OPERATION_OTHER);
+    bool staging = status == STATUS_OK && !stage_goes_direct(stage);
     if (staging && flow == FLOW_IN)
         role.exact |= mirror_needed(stage->blocks.items, stage->blocks.count, false);
     if (status == STATUS_OK)
-        status = staging ? stage_redirect(stage, &role, &fresh->staged) : stage_await(stage, 1);
+        status = staging ? stage_redirect(stage, &role, &fresh->staged) : bounce_await(&stage->bounce);
     if (status == STATUS_OK && staging)
-        status = stage_download(stage, 1);
+        status = stage_download(stage);
     if (status != STATUS_OK || !staging) {
         destroy(fresh);
         return status;
     }
 
     /* A mirror is not shared: its datatype's handle may since have come to mean another layout. */
-    *staged = flow == FLOW_IN && !stage->mirror.memory.data ? share(window, side, fresh) : fresh;
+    *staged = flow == FLOW_IN && !stage->bounce.mirror.memory.data ? share(window, side, fresh) : fresh;
     *side = (*staged)->staged;
     return STATUS_OK;
 }

@@ -54,6 +54,14 @@ static enum status open_memory(void *base, MPI_Aint size, struct buffer *device)
                        "the %ld bytes at %p are not all in one kind of memory", (long)size, base);
 }
 
+static bool is_staged(const struct buffer *device)
+{
+    struct route_choice choice = {.facts.operation = OPERATION_OTHER};
+    route_choose(&choice, device);
+    route_taken(&choice, MPI_COMM_NULL, 0);
+    return choice.route == ROUTE_STAGE;
+}
+
 /* Leaves `*copied` NULL if the MPI is to have the memory as it is. */
 static enum status copy_memory(void *base, MPI_Aint size, struct window **copied)
 {
@@ -61,7 +69,7 @@ static enum status copy_memory(void *base, MPI_Aint size, struct window **copied
     enum status status = open_memory(base, size, &device);
     if (status != STATUS_OK)
         return status;
-    if (route_choose(OPERATION_OTHER, &device) == ROUTE_STAGE) {
+    if (is_staged(&device)) {
         struct window *window = window_new();
         status = window ? rma_separate_open(&device, &window->copy) : status_no_memory("a window's record");
         if (status == STATUS_OK) {
@@ -71,7 +79,7 @@ static enum status copy_memory(void *base, MPI_Aint size, struct window **copied
         if (window)
             window_release(window);
     } else {
-        status = cuda_await_application(device.cuda);
+        status = buffer_await_application(&device);
     }
     buffer_close(&device);
     return status;
@@ -117,13 +125,12 @@ int window_attach(MPI_Win win, void *base, MPI_Aint size)
 
     struct buffer device = {0};
     enum status status = open_memory(base, size, &device);
-    if (status == STATUS_OK && device.memory.kind != MEMORY_MANAGED &&
-        route_choose(OPERATION_OTHER, &device) == ROUTE_STAGE)
+    if (status == STATUS_OK && device.memory.kind != MEMORY_MANAGED && is_staged(&device))
         status = status_fail(STATUS_UNSUPPORTED, "Use MPI_Win_create for device memory, or attach host memory.",
                              "peers address a dynamic window by pointer, and this MPI cannot reach device memory at %p",
                              base);
     if (status == STATUS_OK)
-        status = cuda_await_application(device.cuda);
+        status = buffer_await_application(&device);
     buffer_close(&device);
     if (status == STATUS_OK)
         return real.Win_attach(win, base, size);

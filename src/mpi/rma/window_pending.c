@@ -50,9 +50,9 @@ static enum status retire(struct window_operation *operation, bool deliver)
     struct rma_stage *result = operation->stages[WINDOW_RESULT];
     enum status status = STATUS_OK;
     if (deliver && result)
-        status = stage_upload(&result->stage, 1);
+        status = stage_upload(&result->stage);
     else if (deliver && operation->first < operation->end)
-        status = rma_separate_merge(&window->copy, MERGE_REFRESH, operation->first, operation->end);
+        status = rma_separate_merge(&window->copy, MERGE_COMPLETE, operation->first, operation->end);
     DL_DELETE(window->pending, operation);
     operation->pending = false;
     window->pending_bytes -= operation->cost;
@@ -77,23 +77,33 @@ int window_pending_complete(struct window *window, int rank, unsigned long long 
     return error_class;
 }
 
-static int complete_request(void *owner, int rc, MPI_Status *status)
+/* Another thread may hold the mutex while it waits for GPU work. */
+static bool deliver_request(void *owner, int rc, enum status *status)
 {
     struct window_operation *operation = owner;
     struct window *window = operation->window;
-    (void)status;
-    pthread_mutex_lock(&window->mutex);
+    if (pthread_mutex_trylock(&window->mutex) != 0)
+        return false;
     bool pending = operation->pending;
-    int error_class = pending ? window_merge_class(retire(operation, rc == MPI_SUCCESS)) : MPI_SUCCESS;
+    struct rma_stage *result = pending && rc == MPI_SUCCESS ? operation->stages[WINDOW_RESULT] : NULL;
+    bool delivered = !result || stage_upload_step(&result->stage, status);
+    if (pending && delivered && result)
+        retire(operation, false);
+    else if (pending && delivered)
+        *status = retire(operation, rc == MPI_SUCCESS);
     pthread_mutex_unlock(&window->mutex);
-    if (error_class != MPI_SUCCESS)
-        rc = window_raise(window->handle, error_class);
-    if (pending)
+    if (pending && delivered)
         discard(operation);
-    return rc;
+    return delivered;
 }
 
-static const struct request_kind operation_kind = {.complete = complete_request, .destroy = disown};
+static int raise_failure(void *owner, enum status status)
+{
+    return window_raise(((struct window_operation *)owner)->window->handle, window_merge_class(status));
+}
+
+static const struct request_kind operation_kind = {
+    .deliver = deliver_request, .raise = raise_failure, .destroy = disown};
 
 int window_pending_open(MPI_Win win, int rank, bool with_request, struct window_operation **operation)
 {
@@ -171,7 +181,7 @@ int window_pending_result(struct window_operation *operation, bool typed, size_t
     }
     int rc = window_pending_stage(operation, WINDOW_RESULT, typed, side);
     if (operation->stages[WINDOW_RESULT])
-        stage_limit(&operation->stages[WINDOW_RESULT]->stage, limit);
+        operation->stages[WINDOW_RESULT]->stage.upload_limit = limit;
     return rc;
 }
 

@@ -103,7 +103,7 @@ int window_post(MPI_Group group, int assertion, MPI_Win win)
 int window_wait(MPI_Win win)
 {
     struct sync sync = begin(win, window_find_busy(win));
-    return merge_and_end(&sync, real.Win_wait(win), MERGE_REFRESH);
+    return merge_and_end(&sync, real.Win_wait(win), MERGE_COMPLETE);
 }
 
 int window_test(MPI_Win win, int *flag)
@@ -112,7 +112,7 @@ int window_test(MPI_Win win, int *flag)
     if (rc != MPI_SUCCESS || !*flag)
         return rc;
     struct sync sync = begin(win, window_find_busy(win));
-    return merge_and_end(&sync, rc, MERGE_REFRESH);
+    return merge_and_end(&sync, rc, MERGE_COMPLETE);
 }
 
 /* Locks are counted on every window, since device buffers may first appear in the middle of the epoch. */

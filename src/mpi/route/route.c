@@ -2,9 +2,11 @@
 
 #include <stdatomic.h>
 
+#include "base/assertion.h"
 #include "base/message.h"
 #include "base/settings.h"
 #include "mpi/route/evidence.h"
+#include "mpi/route/route_log.h"
 #include "real.h"
 
 static bool cuda_aware;
@@ -45,33 +47,47 @@ bool route_prefers_direct(void)
 static bool is_familiar(struct cuda_context *cuda)
 {
     struct cuda_context *first = first_context;
-    if ((!first || first == cuda) && cuda_is_current(cuda) &&
-        (!initial_context || initial_context == cuda || cuda_alive(initial_context)))
-        return true;
-
-    static atomic_flag told = ATOMIC_FLAG_INIT;
-    if (!atomic_flag_test_and_set(&told))
-        message_log(LOG_INFO, "staging buffers outside the CUDA context that the MPI and the thread work in");
-    return false;
+    return (!first || first == cuda) && cuda_is_current(cuda) &&
+           (!initial_context || initial_context == cuda || cuda_alive(initial_context));
 }
 
-enum route route_choose(enum operation operation, const struct buffer *buffer)
+static enum route choose_from(struct route_choice *choice, enum route route)
 {
-    int setting = settings_get()->route;
-    struct route_case transfer = {
-        .setting = setting,
-        .cuda_aware = cuda_aware,
-        .operation = operation,
-        .memory = buffer->memory.kind,
-        .one_place = buffer->place == BUFFER_DEVICE,
-        .contiguous = buffer->contiguous != NULL,
-        .familiar_context = setting == ROUTE_SETTING_AUTO && cuda_aware && is_familiar(buffer->cuda),
-        .mps = buffer->cuda && cuda_identity(buffer->cuda)->mps,
-        .bytes = buffer->bytes,
-    };
-    enum route route = route_rule(&transfer);
+    while (choice->refusals[route] || route_table[route].test(&choice->facts))
+        route++;
+    return choice->route = route;
+}
+
+enum route route_choose(struct route_choice *choice, const struct buffer *buffer)
+{
+    struct route_facts *facts = &choice->facts;
+    facts->setting = settings_get()->route;
+    facts->cuda_aware = cuda_aware;
+    facts->bytes = buffer->bytes;
+    facts->memory = buffer->memory.kind;
+    facts->one_place = buffer->place == BUFFER_DEVICE;
+    facts->contiguous = buffer->contiguous != NULL;
+    facts->familiar_context =
+        facts->setting == ROUTE_SETTING_AUTO && cuda_aware && facts->one_place && is_familiar(buffer->cuda);
+    if (!facts->peer_has_gpu)
+        facts->time_sliced = buffer->cuda && cuda_time_sliced(buffer->cuda);
+
+    enum route route = choose_from(choice, 0);
     struct cuda_context *none = NULL;
-    if (route != ROUTE_STAGE && !first_context)
+    if (route_table[route].reported == REPORT_DIRECT && !first_context)
         atomic_compare_exchange_strong(&first_context, &none, buffer->cuda);
     return route;
+}
+
+enum route route_refuse(struct route_choice *choice, const char *why)
+{
+    ASSERT(choice->route != ROUTE_STAGE);
+    choice->refusals[choice->route] = why;
+    return choose_from(choice, choice->route);
+}
+
+void route_taken(const struct route_choice *choice, MPI_Comm comm, int peer)
+{
+    if (settings_get()->log >= LOG_INFO)
+        route_log(choice, comm, peer);
 }

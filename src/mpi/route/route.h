@@ -1,11 +1,21 @@
-/* Whether device buffers go to the MPI as they are. */
+/* Choosing a transfer's route from the table, and saying why. The steps of each route are in the MPI's chapters. */
 #ifndef GPUFERRY_MPI_ROUTE_ROUTE_H
 #define GPUFERRY_MPI_ROUTE_ROUTE_H
 
+#include <mpi.h>
 #include <stdbool.h>
 
-#include "mpi/datatype/buffer.h"
-#include "mpi/route/route_rule.h"
+#include "mpi/route/table.h"
+#include "pack/buffer.h"
+
+/* Starts as all zeros, apart from the facts of the operation and its peer. */
+struct route_choice {
+    struct route_facts facts;
+    enum route route;
+    const char *refusals[ROUTES]; /* of routes that passed their test and then could not be taken */
+};
+
+#define ROUTE_NO_SCRATCH "the device memory for packing is all in use"
 
 /* Gathers the evidence of what this MPI can do. Called once, when the MPI has been initialised. */
 void route_start(void);
@@ -13,7 +23,16 @@ void route_start(void);
 /* Whether contiguous device buffers go direct. The same-node transport then stays out of the way. */
 bool route_prefers_direct(void);
 
-/* The route of a buffer that is not all on the host. */
-enum route route_choose(enum operation operation, const struct buffer *buffer);
+/* Adds the facts of a buffer that is not all on the host, and chooses. */
+enum route route_choose(struct route_choice *choice, const struct buffer *buffer);
+
+/* Gives up the chosen route for the next that will do. `why` is a clause that outlives the choice. */
+enum route route_refuse(struct route_choice *choice, const char *why);
+
+/*
+ * Notes that the transfer goes this way. With GPUFERRY_LOG=info it says so and why, once for each peer, size class and
+ * route. The peer is a rank in `comm`, and counts only for a message.
+ */
+void route_taken(const struct route_choice *choice, MPI_Comm comm, int peer);
 
 #endif

@@ -60,8 +60,8 @@ enum status mirror_open(const struct block *blocks, int count, struct mirror *mi
 struct buffer mirror_view(const struct mirror *mirror, const struct buffer *buffer)
 {
     return (struct buffer){.origin = address_step(buffer->origin, mirror->shift, 1),
-                           .count = buffer->count,
-                           .layout = buffer->layout,
+                           .shape = buffer->shape,
+                           .part = buffer->part,
                            .bytes = buffer->bytes,
                            .contiguous = buffer->contiguous ? address_step(buffer->contiguous, mirror->shift, 1) : NULL,
                            .place = BUFFER_HOST};

@@ -28,31 +28,20 @@ static bool join(struct block *run, const struct block *next)
     return true;
 }
 
-static void close_pieces(struct stage *stage)
-{
-    while (stage->piece_count > 0)
-        buffer_close(&stage->pieces[--stage->piece_count].buffer);
-}
-
 static enum status open_pieces(struct stage *stage, bool joining)
 {
-    for (int i = 0; i < stage->blocks.count;) {
+    enum status status = bounce_reserve(&stage->bounce, stage->blocks.count);
+    for (int i = 0; i < stage->blocks.count && status == STATUS_OK;) {
         struct block run = simplified(stage->blocks.items[i++]);
         for (; joining && i < stage->blocks.count; i++) {
             struct block next = simplified(stage->blocks.items[i]);
             if (!join(&run, &next))
                 break;
         }
-        if (run.flow == FLOW_NONE)
-            continue;
-        struct piece *piece = &stage->pieces[stage->piece_count];
-        *piece = (struct piece){.offset = run.offset, .flow = run.flow};
-        enum status status = buffer_open(run.origin, run.count, run.element.type, &piece->buffer);
-        if (status != STATUS_OK)
-            return status;
-        stage->piece_count++;
+        if (run.flow != FLOW_NONE)
+            status = bounce_add(&stage->bounce, run.origin, run.count, run.element.type, run.offset, run.flow);
     }
-    return STATUS_OK;
+    return status;
 }
 
 enum status stage_open(const struct side *side, const struct role *role, struct stage *stage)
@@ -61,27 +50,31 @@ enum status stage_open(const struct side *side, const struct role *role, struct 
     enum status status = blocks_find(side, role, &stage->blocks);
     if (status != STATUS_OK || stage->blocks.count == 0)
         return status;
-    stage->pieces = malloc((size_t)stage->blocks.count * sizeof *stage->pieces);
-    if (!stage->pieces)
-        return status_no_memory("a list of blocks");
 
     /* Blocks that touch may still belong to two allocations, which no one copy can span. */
     status = open_pieces(stage, true);
     if (status == STATUS_BAD_BUFFER && stage->blocks.count > 1) {
-        close_pieces(stage);
+        bounce_close(&stage->bounce);
         status = open_pieces(stage, false);
     }
     return status;
 }
 
-bool stage_goes_direct(const struct stage *stage, enum operation operation)
+enum route stage_choose(struct stage *stage, struct route_choice *choice)
 {
-    for (int i = 0; i < stage->piece_count; i++) {
-        const struct buffer *buffer = &stage->pieces[i].buffer;
-        if (buffer->place == BUFFER_HOST || route_choose(operation, buffer) != ROUTE_DIRECT)
-            return false;
-    }
-    return stage->piece_count > 0;
+    for (int i = 0; i < stage->bounce.piece_count && choice->route != ROUTE_STAGE; i++)
+        route_choose(choice, &bounce_piece(&stage->bounce, i)->buffer);
+    return choice->route;
+}
+
+bool stage_goes_direct(struct stage *stage)
+{
+    struct route_choice choice = {.facts.operation = OPERATION_OTHER};
+    if (stage->bounce.piece_count == 0)
+        return true;
+    stage_choose(stage, &choice);
+    route_taken(&choice, MPI_COMM_NULL, 0);
+    return choice.route == ROUTE_DIRECT;
 }
 
 /* Makes a type of `size` bytes in a row that start at `offset`. */
@@ -101,17 +94,6 @@ static enum status make_type(struct stage *stage, size_t size, MPI_Aint offset, 
         stage->made_types[stage->made_type_count++] = *type;
     }
     return rc == MPI_SUCCESS ? STATUS_OK : status_no_memory("a datatype");
-}
-
-static enum status redirect_to_mirror(struct stage *stage, struct side *side)
-{
-    enum status status = mirror_open(stage->blocks.items, stage->blocks.count, &stage->mirror);
-    if (status != STATUS_OK)
-        return status;
-    for (int i = 0; i < stage->piece_count; i++)
-        stage->pieces[i].mirrored = mirror_view(&stage->mirror, &stage->pieces[i].buffer);
-    side->buffer = address_step(side->buffer, stage->mirror.shift, 1);
-    return STATUS_OK;
 }
 
 static void set_displacement(struct stage *stage, const struct side *side, int index, MPI_Count value)
@@ -157,26 +139,18 @@ enum status stage_keep_types(struct stage *stage, int count, struct side *side)
     return STATUS_OK;
 }
 
-static struct cuda_context *any_context(const struct stage *stage)
-{
-    for (int i = 0; i < stage->piece_count; i++)
-        if (stage->pieces[i].buffer.cuda)
-            return stage->pieces[i].buffer.cuda;
-    return NULL;
-}
-
 enum status stage_redirect(struct stage *stage, const struct role *role, struct side *side)
 {
     if (stage->blocks.count == 0)
         return STATUS_OK;
     const struct element *element = &stage->blocks.items->element;
-    enum status status = pool_take(any_context(stage), stage->blocks.bytes, &stage->packed);
+    enum status status = bounce_take_host(&stage->bounce, stage->blocks.bytes, true);
     if (status != STATUS_OK)
         return status;
     if (role->exact && (!element->plain || stage->blocks.count > 1))
-        return redirect_to_mirror(stage, side);
+        return bounce_take_mirror(&stage->bounce, stage->blocks.items, stage->blocks.count, &side->buffer);
 
-    side->buffer = stage->packed.data;
+    side->buffer = stage->bounce.packed;
     if (side->counts.width) {
         side->displacements.items = stage->displacements = calloc((size_t)role->blocks, side->displacements.width);
         if (!stage->displacements)
@@ -195,10 +169,7 @@ void stage_close(struct stage *stage)
     free(stage->made_types);
     free(stage->types);
     free(stage->displacements);
-    pool_give(&stage->mirror.memory);
-    pool_give(&stage->packed);
-    close_pieces(stage);
-    free(stage->pieces);
+    bounce_close(&stage->bounce);
     free(stage->blocks.items);
     *stage = (struct stage){0};
 }

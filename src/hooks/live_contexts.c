@@ -1,9 +1,8 @@
-#include "hooks/context.h"
+#include "hooks/live_contexts.h"
 
 #include <pthread.h>
 #include <stdlib.h>
 
-#include "base/clock.h"
 #include "base/table.h"
 #include "cuda/driver.h"
 #include "hooks/chain.h"
@@ -51,35 +50,14 @@ static void visit_all(void (*visit)(CUcontext context, void *data), void *data)
     int count = 0;
     driver.cuDeviceGetCount(&count);
     for (int ordinal = 0; ordinal < count; ordinal++) {
-        CUdevice device;
-        CUcontext primary;
-        unsigned flags;
-        int active = 0;
-        if (driver.cuDeviceGet(&device, ordinal) != CUDA_SUCCESS ||
-            driver.cuDevicePrimaryCtxGetState(device, &flags, &active) != CUDA_SUCCESS || !active ||
-            driver.cuDevicePrimaryCtxRetain(&primary, device) != CUDA_SUCCESS)
-            continue;
-        visit(primary, data);
-        driver.cuDevicePrimaryCtxRelease(device);
+        CUcontext primary = context_primary(ordinal);
+        if (primary)
+            visit(primary, data);
     }
     pthread_rwlock_rdlock(&lock);
     for (const struct created *entry = created; entry; entry = entry->next)
         visit(entry->context, data);
     pthread_rwlock_unlock(&lock);
-}
-
-static struct context identify(CUcontext handle)
-{
-    struct context context = {handle, 0};
-    if (handle && driver.cuCtxGetId && driver.cuCtxGetId(handle, &context.id) != CUDA_SUCCESS)
-        context.id = 0;
-    return context;
-}
-
-struct context context_current(void)
-{
-    CUcontext handle = NULL;
-    return identify(driver.cuCtxGetCurrent(&handle) == CUDA_SUCCESS ? handle : NULL);
 }
 
 struct census {
@@ -93,7 +71,7 @@ static void count_context(CUcontext context, void *data)
     struct census *census = data;
     if (census->wanted && census->wanted != context)
         return;
-    census->found = identify(context);
+    census->found = context_identify(context);
     census->count++;
 }
 
@@ -106,23 +84,17 @@ bool context_alive(struct context context)
     return census.count > 0 && census.found.id == context.id;
 }
 
-bool context_enter(struct context context)
+bool context_enter_alive(struct context context, struct context_scope *scope)
 {
-    return context_alive(context) && driver.cuCtxPushCurrent(context.handle) == CUDA_SUCCESS;
+    return context_alive(context) && context_enter(context.handle, scope) == CUDA_SUCCESS;
 }
 
-void context_leave(void)
-{
-    CUcontext popped;
-    driver.cuCtxPopCurrent(&popped);
-}
-
-bool context_enter_only(CUresult result)
+bool context_enter_only(CUresult result, struct context_scope *scope)
 {
     struct census census = {0};
     if (result == CUDA_ERROR_INVALID_CONTEXT && !context_current().handle)
         visit_all(count_context, &census);
-    return census.count == 1 && context_enter(census.found);
+    return census.count == 1 && context_enter_alive(census.found, scope);
 }
 
 bool context_reach(CUcontext owner, CUdeviceptr address)
@@ -148,30 +120,18 @@ struct drain {
     enum drained worst;
 };
 
-static enum drained wait_until(CUcontext current, uint64_t deadline)
-{
-    CUresult (*record)(CUcontext, CUevent) = chain_driver_symbol("cuCtxRecordEvent");
-    CUresult result = CUDA_ERROR_NOT_SUPPORTED;
-    CUevent mark;
-    if (record && driver.cuEventCreate(&mark, CU_EVENT_DISABLE_TIMING) == CUDA_SUCCESS) {
-        if (record(current, mark) == CUDA_SUCCESS)
-            while ((result = driver.cuEventQuery(mark)) == CUDA_ERROR_NOT_READY && clock_now() < deadline)
-                nanosleep(&(struct timespec){.tv_nsec = 50 * MICROSECOND}, NULL);
-        driver.cuEventDestroy(mark);
-    }
-    if (result == CUDA_ERROR_NOT_READY)
-        return DRAIN_BUSY;
-    return result == CUDA_SUCCESS || driver.cuCtxSynchronize() == CUDA_SUCCESS ? DRAIN_IDLE : DRAIN_FAULTED;
-}
-
 static void drain_context(CUcontext context, void *data)
 {
     struct drain *drain = data;
-    if (driver.cuCtxPushCurrent(context) != CUDA_SUCCESS)
+    struct context_scope scope;
+    if (context_enter(context, &scope) != CUDA_SUCCESS)
         return;
-    enum drained drained = wait_until(context, drain->deadline);
+    CUresult result = context_poll_idle(context, drain->deadline);
+    enum drained drained = result == CUDA_ERROR_NOT_READY                                        ? DRAIN_BUSY
+                           : result == CUDA_SUCCESS || driver.cuCtxSynchronize() == CUDA_SUCCESS ? DRAIN_IDLE
+                                                                                                 : DRAIN_FAULTED;
     drain->worst = drained > drain->worst ? drained : drain->worst;
-    context_leave();
+    context_leave(&scope);
 }
 
 enum drained context_drain_all(uint64_t deadline)

@@ -1,0 +1,70 @@
+#include "cuda/doorbell.h"
+
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "cuda/cuda_context_state.h"
+#include "cuda/driver.h"
+
+/* On some GPUs the CPU may touch managed memory only after the driver has seen a kernel end. */
+static bool may_bypass_driver(int device)
+{
+    int concurrent = 0;
+    return driver.cuStreamWriteValue32_v2 &&
+           driver.cuDeviceGetAttribute(&concurrent, CU_DEVICE_ATTRIBUTE_CONCURRENT_MANAGED_ACCESS, device) ==
+               CUDA_SUCCESS &&
+           concurrent;
+}
+
+static bool install(struct cuda_context *cuda, struct doorbell *doorbell)
+{
+    size_t page = (size_t)sysconf(_SC_PAGESIZE);
+    void *word = may_bypass_driver(cuda->device)
+                     ? mmap(NULL, page, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0)
+                     : MAP_FAILED;
+    if (word == MAP_FAILED)
+        return false;
+    if (!pin_ensure(&doorbell->pin, cuda, word, page)) {
+        munmap(word, page);
+        return false;
+    }
+    doorbell->word = word;
+    return driver.cuMemHostGetDevicePointer(&doorbell->address, word, 0) == CUDA_SUCCESS;
+}
+
+/* The word holds only half of a count, so after a long silence it is first brought near enough to be compared. */
+static void queue_write(struct cuda_context *cuda, struct doorbell *doorbell)
+{
+    uint64_t count = cuda->queued;
+    if (!doorbell->word && !install(cuda, doorbell)) {
+        doorbell->unavailable = true;
+        return;
+    }
+    if (count - doorbell->count > INT32_MAX / 2)
+        *doorbell->word = (uint32_t)cuda->finished;
+    if (driver.cuStreamWriteValue32_v2(cuda->stream, doorbell->address, (uint32_t)count, 0) != CUDA_SUCCESS) {
+        doorbell->unavailable = true;
+        return;
+    }
+    atomic_store_explicit(&doorbell->deadline, clock_now() + DOORBELL_WATCH, memory_order_relaxed);
+    atomic_store_explicit(&doorbell->count, count, memory_order_release);
+}
+
+enum doorbell_answer doorbell_ask(struct cuda_context *cuda, uint64_t ticket)
+{
+    struct doorbell *doorbell = &cuda->doorbell;
+    struct context_scope scope;
+    if (doorbell->count < ticket && cuda->kernel_last && !doorbell->unavailable &&
+        cuda_enter(cuda, &scope) == STATUS_OK) {
+        pthread_mutex_lock(&cuda->lock);
+        if (doorbell->count < ticket && !doorbell->unavailable)
+            queue_write(cuda, doorbell);
+        pthread_mutex_unlock(&cuda->lock);
+        context_leave(&scope);
+    }
+    if (doorbell->count < ticket)
+        return DOORBELL_ASK_DRIVER;
+    if ((int32_t)(*doorbell->word - (uint32_t)ticket) >= 0)
+        return DOORBELL_RUNG;
+    return clock_now() < doorbell->deadline ? DOORBELL_NOT_YET : DOORBELL_ASK_DRIVER;
+}

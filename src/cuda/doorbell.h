@@ -1,0 +1,26 @@
+/*
+ * After a kernel, the driver takes over a microsecond to say that it is done. So the stream is asked to write a count
+ * to a word of host memory, and the CPU watches that. After a copy to or from the host this is the slower way, by
+ * several microseconds when ranks that share a GPU copy at once.
+ */
+#ifndef GPUFERRY_CUDA_DOORBELL_H
+#define GPUFERRY_CUDA_DOORBELL_H
+
+#include <stdint.h>
+
+#include "cuda/pin.h"
+
+/* Starts as all zeros. */
+struct doorbell {
+    _Atomic uint32_t *word;
+    CUdeviceptr address;
+    struct pin pin;
+    atomic_bool unavailable;
+    _Atomic uint64_t count, deadline; /* of the latest write that was queued */
+};
+
+/* What the doorbell says of a ticket. If the latest work was a kernel, the first question queues the write. */
+enum doorbell_answer { DOORBELL_RUNG, DOORBELL_NOT_YET, DOORBELL_ASK_DRIVER };
+enum doorbell_answer doorbell_ask(struct cuda_context *cuda, uint64_t ticket);
+
+#endif

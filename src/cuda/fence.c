@@ -1,0 +1,299 @@
+/*
+ * Whatever is queued on a blocking stream, even an event, follows earlier work on the legacy stream. The per-thread
+ * default stream is blocking, so one event there stands for both. The legacy stream itself is the last resort: an event
+ * on it also follows every blocking stream, and breaks a graph capture on any of them.
+ *
+ * Recording an event is cheap, but being told that one has passed takes the driver over a microsecond. So a fence is
+ * asked about only when its transfer is ready to move, and one answer about the newest event serves all before it.
+ */
+#include "cuda/fence.h"
+
+#include <stdlib.h>
+
+#include "base/settings.h"
+#include "cuda/capture.h"
+#include "cuda/cuda_context_state.h"
+#include "cuda/driver.h"
+
+struct fence_event {
+    struct fence_event *next;
+    struct cuda_context *cuda;
+    CUevent event;
+    uint64_t serial;
+    uint64_t recorder; /* the thread, if it is on its own stream; else 0 */
+};
+
+/* The context in which this thread has waited for that work, since it last ran the application's code. */
+static _Thread_local struct clearance {
+    unsigned long long visit;
+    const struct cuda_context *cuda;
+} clear;
+
+static _Thread_local bool never_idle;
+
+/* Never 0, and never another thread's, even one that has ended. */
+static uint64_t this_thread(void)
+{
+    static _Atomic uint64_t threads;
+    static _Thread_local uint64_t number;
+    return number ? number : (number = ++threads);
+}
+
+static bool lacks_own_stream(CUresult result)
+{
+    return result == CUDA_ERROR_OUT_OF_MEMORY || result == CUDA_ERROR_INVALID_HANDLE;
+}
+
+static enum status record_on_blocking_stream(struct cuda_context *cuda, CUevent event)
+{
+    CUstream stream = cuda->blocking_stream;
+    enum status status = stream ? STATUS_OK : DRIVER(cuStreamCreate, &stream, CU_STREAM_DEFAULT);
+    if (status == STATUS_OK)
+        cuda->blocking_stream = stream;
+    return status == STATUS_OK ? DRIVER(cuEventRecord, event, stream) : status;
+}
+
+/*
+ * The per-thread stream cannot be used while it captures a graph, and cannot be made on a full GPU. A green context
+ * has none, and its streams do not follow the legacy one.
+ */
+static enum status record_default_streams(struct cuda_context *cuda, CUevent event, uint64_t *recorder)
+{
+    int capturing = 0;
+    CUresult result = driver.cuStreamIsCapturing(CU_STREAM_PER_THREAD, &capturing);
+    if (result == CUDA_SUCCESS && capturing)
+        return record_on_blocking_stream(cuda, event);
+    if (result == CUDA_SUCCESS)
+        result = driver.cuEventRecord(event, CU_STREAM_PER_THREAD);
+    *recorder = result == CUDA_SUCCESS ? this_thread() : 0;
+    if (!lacks_own_stream(result))
+        return driver_check("cuEventRecord", result);
+    if (result == CUDA_ERROR_OUT_OF_MEMORY && record_on_blocking_stream(cuda, event) == STATUS_OK)
+        return STATUS_OK;
+    return DRIVER(cuEventRecord, event, CU_STREAM_LEGACY);
+}
+
+/* The functions from here to add_context are called with the context's lock. */
+static void give_event(struct cuda_context *cuda, CUevent event)
+{
+    cuda->events_out--;
+    if (cuda->newest == event)
+        cuda->newest = NULL;
+    if (cuda->spare_count < FENCE_EVENTS)
+        cuda->spare_events[cuda->spare_count++] = event;
+    else
+        driver.cuEventDestroy(event);
+}
+
+static enum status record(struct fence_event *noted, bool every_stream)
+{
+    struct cuda_context *cuda = noted->cuda;
+    noted->event = cuda->spare_count ? cuda->spare_events[--cuda->spare_count] : NULL;
+    enum status status = noted->event ? STATUS_OK : DRIVER(cuEventCreate, &noted->event, CU_EVENT_DISABLE_TIMING);
+    if (status != STATUS_OK)
+        return status;
+    cuda->events_out++;
+    status = every_stream ? driver_check("cuCtxRecordEvent", capture_record_context(cuda->context.handle, noted->event))
+                          : record_default_streams(cuda, noted->event, &noted->recorder);
+    if (status != STATUS_OK) {
+        give_event(cuda, noted->event);
+        return status;
+    }
+    noted->serial = ++cuda->recorded;
+    if (!noted->recorder || noted->recorder != cuda->recorder)
+        cuda->run_start = noted->serial;
+    cuda->recorder = noted->recorder;
+    cuda->newest = noted->event;
+    return STATUS_OK;
+}
+
+static void note_passed(struct cuda_context *cuda, uint64_t serial)
+{
+    if (serial > cuda->run_passed)
+        atomic_store_explicit(&cuda->run_passed, serial, memory_order_relaxed);
+}
+
+/* Where the driver cannot record every stream, they are waited for. */
+static enum status add_context(struct fence *fence, struct cuda_context *cuda, bool every_stream, bool *crowded)
+{
+    struct fence_event *noted = malloc(sizeof *noted);
+    struct context_scope scope;
+    if (!noted)
+        return status_no_memory("a note of the GPU's pending work");
+    *noted = (struct fence_event){.next = fence->events, .cuda = cuda};
+    enum status status = cuda_enter(cuda, &scope);
+    bool recorded = false;
+    if (status == STATUS_OK) {
+        pthread_mutex_lock(&cuda->lock);
+        recorded = (!every_stream || driver.cuCtxRecordEvent) && (status = record(noted, every_stream)) == STATUS_OK;
+        *crowded |= cuda->events_out >= FENCE_EVENTS;
+        pthread_mutex_unlock(&cuda->lock);
+        if (!recorded && every_stream)
+            status = DRIVER(cuCtxSynchronize);
+        context_leave(&scope);
+    }
+    if (recorded)
+        fence->events = noted;
+    else
+        free(noted);
+    return status;
+}
+
+/* A kernel in the thread's context can write to managed or peer memory of another. */
+enum status fence_add(struct fence *fence, struct cuda_context *cuda)
+{
+    int sync = settings_get()->sync;
+    bool crowded = false;
+    if (sync == SYNC_NONE || (driver_visit && clear.visit == driver_visit && clear.cuda == cuda))
+        return STATUS_OK;
+    enum status status = add_context(fence, cuda, sync == SYNC_DEVICE, &crowded);
+    struct cuda_context *own = NULL;
+    if (status == STATUS_OK && !cuda_is_current(cuda))
+        status = cuda_of_thread(&own);
+    if (own)
+        status = add_context(fence, own, sync == SYNC_DEVICE, &crowded);
+    if (status == STATUS_OK && crowded)
+        fence_passed(fence, &status);
+    return status;
+}
+
+static void remove_first(struct fence *fence, bool passed)
+{
+    struct fence_event *first = fence->events;
+    struct cuda_context *cuda = first->cuda;
+    if (cuda_alive(cuda)) {
+        pthread_mutex_lock(&cuda->lock);
+        note_passed(cuda, passed ? first->serial : 0);
+        give_event(cuda, first->event);
+        pthread_mutex_unlock(&cuda->lock);
+    }
+    fence->events = first->next;
+    free(first);
+}
+
+/* Whether a later event of its run is known to have passed. With `asking`, the driver is asked about the newest. */
+static bool passed_with_a_later(const struct fence_event *noted, bool asking)
+{
+    struct cuda_context *cuda = noted->cuda;
+    pthread_mutex_lock(&cuda->lock);
+    bool in_run = noted->serial >= cuda->run_start;
+    if (in_run && asking && cuda->newest && cuda->newest != noted->event &&
+        driver.cuEventQuery(cuda->newest) == CUDA_SUCCESS)
+        note_passed(cuda, cuda->recorded);
+    bool passed = in_run && noted->serial <= cuda->run_passed;
+    pthread_mutex_unlock(&cuda->lock);
+    return passed;
+}
+
+/* `ask` is cuEventQuery or cuEventSynchronize. An event that fails stays, so that the fence never passes. */
+static bool pass(struct fence *fence, CUresult (*ask)(CUevent), const char *call, enum status *status)
+{
+    *status = STATUS_OK;
+    while (fence->events && *status == STATUS_OK) {
+        const struct fence_event *first = fence->events;
+        if (first->serial <= first->cuda->run_passed && passed_with_a_later(first, false)) {
+            remove_first(fence, false);
+            continue;
+        }
+        struct context_scope scope;
+        if ((*status = cuda_enter(first->cuda, &scope)) != STATUS_OK)
+            break;
+        CUresult result = passed_with_a_later(first, true) ? CUDA_SUCCESS : ask(first->event);
+        if (result == CUDA_SUCCESS)
+            remove_first(fence, true);
+        context_leave(&scope);
+        if (result == CUDA_ERROR_NOT_READY)
+            return false;
+        *status = driver_check(call, result);
+    }
+    return true;
+}
+
+bool fence_passed(struct fence *fence, enum status *status)
+{
+    return pass(fence, driver.cuEventQuery, "cuEventQuery", status);
+}
+
+enum status fence_wait(struct fence *fence)
+{
+    enum status status;
+    while (!pass(fence, driver.cuEventSynchronize, "cuEventSynchronize", &status))
+        continue;
+    return status;
+}
+
+enum status fence_await(struct cuda_context *cuda)
+{
+    struct fence fence = {0};
+    enum status status = fence_add(&fence, cuda);
+    if (status == STATUS_OK && (status = fence_wait(&fence)) == STATUS_OK)
+        clear = (struct clearance){driver_visit, cuda};
+    fence_clear(&fence);
+    return status;
+}
+
+bool fence_download(struct cuda_context *cuda, void *to, const void *from, size_t bytes, enum status *status)
+{
+    struct context_scope scope;
+    if (settings_get()->sync != SYNC_DEFAULT_STREAM || cuda_enter(cuda, &scope) != STATUS_OK)
+        return false;
+    int capturing = 0;
+    bool usable =
+        !scope.pushed && driver.cuStreamIsCapturing(CU_STREAM_PER_THREAD, &capturing) == CUDA_SUCCESS && !capturing;
+    CUresult result =
+        usable ? driver.cuMemcpyDtoHAsync(to, (uintptr_t)from, bytes, CU_STREAM_PER_THREAD) : CUDA_SUCCESS;
+    if ((usable = usable && !lacks_own_stream(result))) {
+        *status = driver_check("cuMemcpyDtoHAsync", result);
+        if (*status == STATUS_OK && (*status = DRIVER(cuStreamSynchronize, CU_STREAM_PER_THREAD)) != STATUS_OK)
+            driver.cuStreamSynchronize(CU_STREAM_PER_THREAD); /* the memory is reused after a failure too */
+        if (*status == STATUS_OK)
+            clear = (struct clearance){driver_visit, cuda};
+    }
+    context_leave(&scope);
+    return usable;
+}
+
+void fence_clear(struct fence *fence)
+{
+    while (fence->events)
+        remove_first(fence, false);
+}
+
+static bool default_streams_idle(struct cuda_context *cuda)
+{
+    struct fence fence = {0};
+    enum status status = add_context(&fence, cuda, false, &(bool){false});
+    bool idle = status == STATUS_OK && fence_passed(&fence, &status) && status == STATUS_OK;
+    fence_clear(&fence);
+    return idle;
+}
+
+/* The primary context's answer covers its green ones, whose handles may be stale. */
+static bool is_idle(struct cuda_context *cuda)
+{
+    struct context_scope scope;
+    if (cuda->owner != cuda->context.handle || !cuda_alive(cuda))
+        return true;
+    if (cuda_enter(cuda, &scope) != STATUS_OK)
+        return false;
+    CUresult result = context_poll_idle(cuda->context.handle, 0);
+    context_leave(&scope);
+    return result == CUDA_SUCCESS || (result == CUDA_ERROR_NOT_SUPPORTED && default_streams_idle(cuda));
+}
+
+bool cuda_idle(struct cuda_context *cuda)
+{
+    if (never_idle)
+        return false;
+    if (cuda)
+        return is_idle(cuda);
+    for (cuda = cuda_first(); cuda; cuda = cuda->next)
+        if (!is_idle(cuda))
+            return false;
+    return true;
+}
+
+void cuda_never_idle(void)
+{
+    never_idle = true;
+}

@@ -1,0 +1,38 @@
+/*
+ * The stream on which the shim moves data in a context. It is ordered with none of the application's streams, and
+ * nothing on it ever waits for one: work is queued only once its fence has passed. Thread-safe.
+ */
+#ifndef GPUFERRY_CUDA_STREAM_H
+#define GPUFERRY_CUDA_STREAM_H
+
+#include <stdint.h>
+
+#include "cuda/cuda_context.h"
+
+/* Bracket the driver calls that queue work. stream_leave follows only a success. A copy within the device counts as a
+ * kernel. */
+enum status stream_enter(struct cuda_context *cuda, struct context_scope *scope, CUstream *stream);
+void stream_leave(struct cuda_context *cuda, struct context_scope *scope, bool kernel);
+
+/* A ticket for all that has been queued so far. It may turn out to stand for what is queued before it is asked about.
+ */
+uint64_t stream_ticket(const struct cuda_context *cuda);
+
+/* One that does not, for a pipeline. This takes a call to the driver. */
+uint64_t stream_mark(struct cuda_context *cuda);
+
+/* Whether that work is over, without waiting for it. If so, `*status` is set: on success its data is visible to every
+ * stream. */
+bool stream_reached(struct cuda_context *cuda, uint64_t ticket, enum status *status);
+
+/* Blocks until all that has been queued is over. */
+enum status stream_finish(struct cuda_context *cuda);
+
+/* Waits for what is queued, even after a failure, and returns the first failure. */
+static inline enum status stream_settle(struct cuda_context *cuda, enum status status)
+{
+    enum status finished = stream_finish(cuda);
+    return status == STATUS_OK ? finished : status;
+}
+
+#endif

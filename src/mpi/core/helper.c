@@ -1,0 +1,102 @@
+#include "mpi/core/helper.h"
+
+#include <errno.h>
+#include <linux/futex.h>
+#include <pthread.h>
+#include <signal.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "base/tuning.h"
+#include "cuda/fence.h"
+
+/* While it is alert it looks again so soon that nobody need wake it. */
+enum { ALERT, CALLED, DOZING };
+
+atomic_bool helper_running;
+
+static atomic_int mood;
+static atomic_bool stopping;
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static pthread_t thread;
+static pid_t process; /* a forked child has no such thread */
+static bool (*job)(void);
+
+/* With `nanoseconds` 0 there is no limit. */
+static void doze(uint64_t nanoseconds)
+{
+    if (atomic_compare_exchange_strong(&mood, &(int){ALERT}, DOZING) || mood == DOZING)
+        syscall(SYS_futex, &mood, FUTEX_WAIT_PRIVATE, DOZING,
+                nanoseconds ? &(struct timespec){0, (long)nanoseconds} : NULL);
+}
+
+static void *serve(void *unused)
+{
+    cuda_never_idle();
+    bool more = true;
+    for (int naps = 0; !stopping; more = job()) {
+        if (atomic_compare_exchange_strong(&mood, &(int){CALLED}, ALERT))
+            naps = HELPER_ALERT_NAPS;
+        if (naps > 0) {
+            naps--;
+            nanosleep(&(struct timespec){0, HELPER_NAP}, NULL);
+        } else if (!stopping) {
+            doze(more ? HELPER_LONG_NAP : 0);
+        }
+    }
+    return unused;
+}
+
+static void call(void)
+{
+    if (atomic_exchange(&mood, CALLED) == DOZING)
+        syscall(SYS_futex, &mood, FUTEX_WAKE_PRIVATE, 1);
+}
+
+/* The thread must be gone before the driver shuts down, in a process that exits without MPI_Finalize too. */
+static void start(bool (*work)(void))
+{
+    static bool registered;
+    sigset_t all, before;
+    job = work;
+    process = getpid();
+    stopping = false;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    helper_running = true;
+    helper_running = pthread_create(&thread, NULL, serve, NULL) == 0;
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    if (helper_running)
+        pthread_setname_np(thread, "gpuferry");
+    registered = registered || (helper_running && atexit(helper_stop) == 0);
+}
+
+bool helper_wake(bool (*work)(void))
+{
+    int saved_errno = errno;
+    if (!helper_running) {
+        pthread_mutex_lock(&lock);
+        if (!helper_running)
+            start(work);
+        pthread_mutex_unlock(&lock);
+    }
+    call();
+    errno = saved_errno;
+    return helper_running;
+}
+
+void helper_stop(void)
+{
+    if (!helper_running || process != getpid())
+        return;
+    pthread_mutex_lock(&lock);
+    if (helper_running) {
+        stopping = true;
+        call();
+        pthread_join(thread, NULL);
+        helper_running = false;
+    }
+    pthread_mutex_unlock(&lock);
+}

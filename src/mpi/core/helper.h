@@ -1,0 +1,21 @@
+/*
+ * The helper thread. A rank may leave a send behind GPU work, or a pull in flight, and then compute or sit in a call
+ * that the shim never sees. The helper finishes those for it. It makes no MPI call, takes no signal, and sleeps when
+ * there is nothing to do. A process that never leaves anything unfinished has none.
+ */
+#ifndef GPUFERRY_MPI_CORE_HELPER_H
+#define GPUFERRY_MPI_CORE_HELPER_H
+
+#include <stdatomic.h>
+#include <stdbool.h>
+
+/* True from before the thread starts until it has ended. */
+extern atomic_bool helper_running;
+
+/* Has `work` called again and again, soon, until it returns false. False if the thread cannot be started. */
+bool helper_wake(bool (*work)(void));
+
+/* Waits for the thread to end, if there is one. */
+void helper_stop(void);
+
+#endif

@@ -1,0 +1,228 @@
+/*
+ * A thread takes an operation off the list for the length of a step, and puts it back at the end. So the list's lock is
+ * never held across a step, and a step may lead to an error handler that makes MPI calls.
+ */
+#include "mpi/core/progress.h"
+
+#include <pthread.h>
+
+#include "base/assertion.h"
+#include "base/table.h"
+#include "base/tuning.h"
+#include "cuda/driver.h"
+#include "cuda/kernel.h"
+#include "cuda/pool.h"
+#include "mpi/core/helper.h"
+#include "mpi/core/lock.h"
+#include "node/node.h"
+#include "real.h"
+
+atomic_int progress_awaited;
+struct chore *_Atomic progress_chores;
+
+static pthread_mutex_t list_lock = PTHREAD_MUTEX_INITIALIZER;
+static struct progress_op *list;
+static atomic_int unfinished; /* operations that have been listed; like progress_awaited, changed under the lock */
+static atomic_bool in_world;
+
+/* Set by every step of the application's threads, so that the helper keeps out of their way. */
+static atomic_bool attended;
+
+/* The operation that this thread has just stepped needs no second step in the turn that follows. */
+static _Thread_local const struct progress_op *polled;
+
+/* The thread that starts the helper is not in here at the time. */
+static void lock_list(void)
+{
+    if (lock_needed || helper_running)
+        pthread_mutex_lock(&list_lock);
+}
+
+static void unlock_list(void)
+{
+    if (lock_needed || helper_running)
+        pthread_mutex_unlock(&list_lock);
+}
+
+static void recount(atomic_int *count, bool *counted, bool counts)
+{
+    atomic_store_explicit(count, atomic_load_explicit(count, memory_order_relaxed) + counts - *counted,
+                          memory_order_release);
+    *counted = counts;
+}
+
+/* Takes up to `steps` steps. The owner may free the operation as soon as it is seen to have finished. */
+static bool run(struct progress_op *op, int steps)
+{
+    ASSERT(op->unfinished && !op->listed);
+    bool finished;
+    while (!(finished = op->step(op)) && --steps > 0)
+        continue;
+    if (!finished || op->counted) {
+        lock_list();
+        recount(&unfinished, &op->counted, !finished);
+        recount(&progress_awaited, &op->counted_awaited, !finished && op->awaited);
+        if ((op->listed = !finished))
+            DL_APPEND(list, op);
+        unlock_list();
+    }
+    if (finished)
+        atomic_store_explicit(&op->unfinished, false, memory_order_release);
+    return finished;
+}
+
+static void unlist(struct progress_op *op)
+{
+    DL_DELETE(list, op);
+    op->listed = false;
+}
+
+/* The one that has waited longest for a step. */
+static struct progress_op *take_next(bool awaited_only, const struct progress_op *except)
+{
+    lock_list();
+    struct progress_op *op = list;
+    while (op && awaited_only && !op->awaited)
+        op = op->next;
+    if (op == except)
+        op = NULL;
+    if (op)
+        unlist(op);
+    unlock_list();
+    return op;
+}
+
+void progress_start(struct progress_op *op, bool (*step)(struct progress_op *op))
+{
+    ASSERT(!op->unfinished);
+    op->step = step;
+    atomic_store_explicit(&op->unfinished, true, memory_order_relaxed);
+    polled = op;
+    run(op, 1);
+}
+
+static bool poll(struct progress_op *op, int steps)
+{
+    if (!atomic_load_explicit(&op->unfinished, memory_order_acquire))
+        return true;
+    lock_list();
+    bool mine = op->listed;
+    if (mine)
+        unlist(op);
+    unlock_list();
+    polled = op;
+    return mine && run(op, steps);
+}
+
+bool progress_poll(struct progress_op *op)
+{
+    return poll(op, 1);
+}
+
+void progress_wait(struct progress_op *op)
+{
+    while (!poll(op, PROGRESS_WAIT_STEPS))
+        progress_turn();
+}
+
+bool progress_busy(void)
+{
+    return atomic_load_explicit(&unfinished, memory_order_relaxed) > 0;
+}
+
+/* A probe that finds nothing is what drives the MPI, and any tag will do. */
+void progress_mpi(void)
+{
+    enum { UNLIKELY_TAG = 32749 };
+    int found;
+    if (atomic_load_explicit(&in_world, memory_order_relaxed))
+        real.Iprobe(0, UNLIKELY_TAG, MPI_COMM_SELF, &found, MPI_STATUS_IGNORE);
+}
+
+void progress_add_chore(struct chore *chore)
+{
+    if (atomic_load_explicit(&chore->added, memory_order_relaxed) || atomic_exchange(&chore->added, true))
+        return;
+    chore->next = progress_chores;
+    while (!atomic_compare_exchange_weak(&progress_chores, &chore->next, chore))
+        continue;
+}
+
+static void do_chores(bool in_turn)
+{
+    for (const struct chore *chore = progress_chores; chore; chore = chore->next)
+        if (chore->in_turns == in_turn)
+            chore->step();
+}
+
+static void step_list(int most)
+{
+    const struct progress_op *except = polled;
+    polled = NULL;
+    atomic_store_explicit(&attended, true, memory_order_relaxed);
+    struct progress_op *op;
+    int steps = unfinished < most ? unfinished : most;
+    while (steps-- > 0 && (op = take_next(false, except)))
+        run(op, 1);
+}
+
+void progress_turn(void)
+{
+    driver_visit++; /* another thread may have reset a device meanwhile */
+    if (progress_busy()) {
+        static _Thread_local unsigned turns;
+        step_list(PROGRESS_STEPS);
+        if (++turns % PROGRESS_MPI_TURNS == 0)
+            progress_mpi();
+    }
+    do_chores(true);
+    lock_give_way();
+}
+
+/* A series of sends moves the earlier ones on. The layers below cannot add chores, so theirs are named here. */
+void progress_end_call(void)
+{
+    if (atomic_load_explicit(&progress_awaited, memory_order_relaxed))
+        step_list(1);
+    do_chores(false);
+    if (cuda_in_use()) {
+        node_progress(false);
+        kernel_progress();
+        pool_progress();
+    }
+}
+
+static bool step_unattended(void)
+{
+    struct progress_op *op;
+    if (atomic_exchange(&attended, false))
+        return progress_awaited > 0;
+    for (int steps = progress_awaited; steps > 0 && (op = take_next(true, NULL)); steps--)
+        run(op, 1);
+    return progress_awaited > 0;
+}
+
+static void finish_awaited(void)
+{
+    while (progress_awaited > 0)
+        progress_turn();
+}
+
+/* A process that can start no thread has to see the operations through at once. */
+void progress_wake_helper(void)
+{
+    if (!helper_wake(step_unattended))
+        finish_awaited();
+}
+
+void progress_start_world(void)
+{
+    in_world = true;
+}
+
+void progress_stop_world(void)
+{
+    finish_awaited();
+    helper_stop();
+    in_world = false;
+}

@@ -1,0 +1,86 @@
+/*
+ * The one list of operations in flight. Each has a step that never waits for the application's GPU work or for a peer.
+ * Waiting, in any call, is taking turns: stepping the list, doing the chores, and letting the MPI move. An operation
+ * that only waits for the MPI is not on the list. Thread-safe.
+ */
+#ifndef GPUFERRY_MPI_CORE_PROGRESS_H
+#define GPUFERRY_MPI_CORE_PROGRESS_H
+
+#include <stdatomic.h>
+#include <stdbool.h>
+
+#include "base/status.h"
+
+/* How far an operation has come. */
+enum progress {
+    PROGRESS_WAITING, /* for the MPI, or for a peer to act */
+    PROGRESS_MOVING,  /* only for the GPU, or for data that is on its way */
+    PROGRESS_DONE,
+};
+
+/* All zeros is an operation that has finished. */
+struct progress_op {
+    /* True when it has finished. One thread at a time runs it, with no lock held for it. */
+    bool (*step)(struct progress_op *op);
+
+    /* A peer is waiting for it, so the helper thread may run the step, which must then make no MPI call. A step may set
+     * it. */
+    bool awaited;
+
+    struct outcome outcome; /* the owner takes it at the end */
+
+    atomic_bool unfinished;
+    bool listed, counted, counted_awaited;
+    struct progress_op *prev, *next;
+};
+
+#define PROGRESS_OWNER(op, type, field) ((type *)((char *)(op)-offsetof(type, field)))
+
+/* Takes the first step, and lists the operation unless that was the last. */
+void progress_start(struct progress_op *op, bool (*step)(struct progress_op *op));
+
+/* Takes a step, unless another thread is at it. True once the operation has finished. */
+bool progress_poll(struct progress_op *op);
+
+/* Takes turns until it has. */
+void progress_wait(struct progress_op *op);
+
+/* Comes between two polls of anything. */
+void progress_turn(void);
+
+/* Lets the MPI's other traffic move while this rank waits for something else. */
+void progress_mpi(void);
+
+/* Whether any operation is unfinished. */
+bool progress_busy(void);
+
+/* A step that never finishes. It is taken in each turn if `in_turns`, and else as the application's call returns. */
+struct chore {
+    void (*step)(void);
+    bool in_turns;
+    atomic_bool added;
+    struct chore *next;
+};
+
+/* Adding it again does nothing. */
+void progress_add_chore(struct chore *chore);
+
+extern atomic_int progress_awaited;
+extern struct chore *_Atomic progress_chores;
+void progress_wake_helper(void);
+
+/* Comes before this thread returns to the application or blocks in the MPI, where it would keep a peer waiting. */
+static inline void progress_hand_over(void)
+{
+    if (atomic_load_explicit(&progress_awaited, memory_order_relaxed))
+        progress_wake_helper();
+}
+
+/* For a call that is not nested in another. */
+void progress_end_call(void);
+
+/* Bracket the world model, in which alone there are peers on the node. The second finishes all that they wait for. */
+void progress_start_world(void);
+void progress_stop_world(void);
+
+#endif

@@ -1,0 +1,123 @@
+#include "mpi/route/table.h"
+
+#include "base/settings.h"
+#include "base/tuning.h"
+#include "node/node_coll.h"
+
+#define UNRELATED ""
+
+static bool is_message(const struct route_facts *facts)
+{
+    return facts->operation == OPERATION_SEND || facts->operation == OPERATION_RECEIVE;
+}
+
+static const char *test_node_collective(const struct route_facts *facts)
+{
+    if (is_message(facts) || facts->operation == OPERATION_OTHER)
+        return UNRELATED;
+    if (!facts->has_gpu_form)
+        return "the node's GPUs do not do this collective";
+    if (!facts->on_node || facts->ranks < 2)
+        return "the same-node transport does not join its ranks";
+    if (facts->ranks > NODE_COLL_MAX)
+        return "it has too many ranks for the node's GPUs";
+    if (facts->user_operator)
+        return "the operator is user-defined";
+    if (facts->bytes < NODE_COLL_MIN)
+        return "it is too small to repay a vote";
+    return facts->time_sliced && facts->bytes < TIME_SLICED_NODE_COLL_MIN
+               ? "it is too small to repay a context switch on the time-sliced GPU"
+               : NULL;
+}
+
+static const char *test_slot(const struct route_facts *facts)
+{
+    if (facts->operation != OPERATION_SEND)
+        return UNRELATED;
+    return facts->on_node ? NULL : "the same-node transport does not reach that rank";
+}
+
+static const char *test_pull(const struct route_facts *facts)
+{
+    if (test_slot(facts))
+        return UNRELATED;
+    if (facts->buffered || facts->overwritten)
+        return "the send cannot leave its data in place";
+    if (!facts->one_place || !facts->contiguous)
+        return "the data is non-contiguous";
+    if (facts->memory != MEMORY_DEVICE)
+        return "managed, pool and virtual memory have no IPC handle";
+    if (!facts->peer_has_gpu)
+        return "the receiver has not used device memory";
+    if (facts->time_sliced && facts->bytes < TIME_SLICED_PULL_MIN)
+        return "a pull would cost a context switch on the receiver's time-sliced GPU";
+    return facts->backing_off ? "the receiver was late for an earlier pull" : NULL;
+}
+
+static const char *test_spill(const struct route_facts *facts)
+{
+    return test_slot(facts) ? UNRELATED : NULL;
+}
+
+/*
+ * CUDA-aware MPIs reduce on the CPU or crash, fail to export pool and virtual memory, page managed memory back and
+ * forth, and keep streams in the first context that they meet. Not all of them get a buffered send right.
+ */
+static const char *test_mpi(const struct route_facts *facts)
+{
+    bool forced = facts->setting == ROUTE_SETTING_DIRECT;
+    if (facts->setting == ROUTE_SETTING_STAGE)
+        return "GPUFERRY_ROUTE says to stage";
+    if (!forced && !facts->cuda_aware)
+        return "the MPI is not known to be CUDA-aware";
+    if (!facts->one_place)
+        return "the data is not all in one CUDA context";
+    if (facts->buffered)
+        return "a buffered send copies into host memory anyway";
+    if (forced)
+        return NULL;
+    if (!is_message(facts) && facts->operation != OPERATION_MOVE)
+        return "CUDA-aware MPIs do this operation slowly or not at all";
+    if (facts->memory != MEMORY_DEVICE)
+        return "CUDA-aware MPIs do badly with managed, pool and virtual memory";
+    if (!facts->familiar_context)
+        return "the buffer is outside the CUDA context that the MPI and the thread work in";
+    bool switches = !is_message(facts) && facts->time_sliced && facts->bytes < TIME_SLICED_DIRECT_MOVE_MIN;
+    return switches ? "the MPI's copies would cost context switches on the time-sliced GPU" : NULL;
+}
+
+static const char *test_direct_packed(const struct route_facts *facts)
+{
+    if (!is_message(facts) || test_mpi(facts))
+        return UNRELATED;
+    if (facts->needs_layout)
+        return "this MPI needs the layout of a struct that mixes basic types";
+    return facts->bytes > SCRATCH_MAX ? "it is too large to pack on the GPU" : NULL;
+}
+
+static const char *test_direct(const struct route_facts *facts)
+{
+    const char *refusal = test_mpi(facts);
+    if (refusal || facts->overwritten)
+        return refusal ? refusal : "the send cannot leave its data in place";
+    bool last_chance = facts->setting == ROUTE_SETTING_DIRECT && test_direct_packed(facts);
+    return facts->contiguous || last_chance ? NULL : "CUDA-aware MPIs are slow with non-contiguous data";
+}
+
+static const char *test_stage(const struct route_facts *facts)
+{
+    (void)facts;
+    return NULL;
+}
+
+const struct route_entry route_table[ROUTES] = {
+    [ROUTE_NODE_COLLECTIVE] = {REPORT_NODE_COLLECTIVE, "on the node's GPUs", test_node_collective,
+                               "every rank is on this node, with memory that the others can map"},
+    [ROUTE_PULL] = {REPORT_IPC, "pulled over CUDA IPC", test_pull, "the receiver has mapped the allocation"},
+    [ROUTE_SLOT] = {REPORT_SHARED, "through a slot of pinned shared memory", test_slot, NULL},
+    [ROUTE_SPILL] = {REPORT_SHARED, "through pageable shared memory", test_spill,
+                     "staging would wait for the GPU work ahead of it"},
+    [ROUTE_DIRECT] = {REPORT_DIRECT, "handed to the MPI", test_direct, "the MPI takes device memory"},
+    [ROUTE_DIRECT_PACKED] = {REPORT_DIRECT, "packed on the GPU and handed to the MPI", test_direct_packed, NULL},
+    [ROUTE_STAGE] = {REPORT_STAGED, "through host memory and the MPI", test_stage, NULL},
+};

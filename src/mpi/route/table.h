@@ -1,0 +1,74 @@
+/* The one table of routes. A transfer takes the first whose test it passes and that has room for it. */
+#ifndef GPUFERRY_MPI_ROUTE_TABLE_H
+#define GPUFERRY_MPI_ROUTE_TABLE_H
+
+#include <stdbool.h>
+#include <stddef.h>
+
+#include "base/report.h"
+#include "cuda/pointer.h"
+
+enum route {
+    ROUTE_NODE_COLLECTIVE,
+    ROUTE_PULL,
+    ROUTE_SLOT,
+    ROUTE_SPILL,
+    ROUTE_DIRECT,
+    ROUTE_DIRECT_PACKED,
+    ROUTE_STAGE,
+    ROUTES,
+};
+
+enum operation {
+    OPERATION_SEND,
+    OPERATION_RECEIVE,
+    OPERATION_MOVE,       /* a blocking collective that only moves data */
+    OPERATION_REDUCE,     /* any reduction */
+    OPERATION_COLLECTIVE, /* any other */
+    OPERATION_OTHER,      /* partitioned transfers, files and windows */
+};
+
+/* All that a choice depends on. A field that does not concern the operation is zero. */
+struct route_facts {
+    enum operation operation;
+    size_t bytes;
+    bool time_sliced; /* the GPU that would do the copying */
+
+    int setting;     /* GPUFERRY_ROUTE */
+    bool cuda_aware; /* proven, not just claimed */
+
+    enum memory_kind memory;
+    bool one_place; /* all of the data is in one context */
+    bool contiguous;
+    bool familiar_context; /* the thread's current one, and the one that the MPI has worked in so far */
+
+    bool on_node; /* the peer, or every rank of the collective, is in this node's transport */
+
+    /* A send. */
+    bool buffered;
+    bool needs_layout; /* the MPI must see the datatype: see mirror_needed */
+    bool overwritten;  /* the same call receives into the buffer */
+    bool peer_has_gpu;
+    bool backing_off;
+
+    /* A collective. These, its size and `on_node` are the same on all of its ranks, and so is the first route's test.
+     */
+    bool has_gpu_form; /* a blocking call that the node can do */
+    bool user_operator;
+    int ranks;
+};
+
+struct route_entry {
+    enum report_route reported;
+    const char *how;
+
+    /* A pure function: NULL if the route can be taken, else a clause that says why not, or "" if that needs no saying.
+     */
+    const char *(*test)(const struct route_facts *facts);
+
+    const char *merit; /* the reason to give when no better route was passed over */
+};
+
+extern const struct route_entry route_table[ROUTES];
+
+#endif

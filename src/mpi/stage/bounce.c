@@ -1,0 +1,262 @@
+#include "mpi/stage/bounce.h"
+
+#include <stdlib.h>
+
+#include "base/assertion.h"
+#include "base/trace.h"
+
+/* The packed bytes that go one way. */
+struct selection {
+    unsigned flow;
+    size_t first, end;
+};
+
+enum status bounce_reserve(struct bounce *bounce, int pieces)
+{
+    ASSERT(bounce->piece_count == 0);
+    if (pieces > 1 && !(bounce->several = malloc((size_t)pieces * sizeof *bounce->several)))
+        return status_no_memory("a list of blocks");
+    return STATUS_OK;
+}
+
+enum status bounce_add(struct bounce *bounce, const void *origin, MPI_Count count, MPI_Datatype type, size_t offset,
+                       unsigned flow)
+{
+    ASSERT(bounce->several || bounce->piece_count == 0);
+    struct piece *piece = bounce_piece(bounce, bounce->piece_count);
+    piece->offset = offset;
+    piece->flow = flow;
+    enum status status = buffer_open(origin, count, type, &piece->buffer);
+    bounce->piece_count += status == STATUS_OK;
+    return status;
+}
+
+static struct cuda_context *any_context(struct bounce *bounce)
+{
+    for (int i = 0; i < bounce->piece_count; i++)
+        if (bounce_piece(bounce, i)->buffer.cuda)
+            return bounce_piece(bounce, i)->buffer.cuda;
+    return NULL;
+}
+
+enum status bounce_take_host(struct bounce *bounce, size_t bytes, bool pinned)
+{
+    pool_give(&bounce->host);
+    enum status status = pool_take(pinned ? any_context(bounce) : NULL, bytes, &bounce->host);
+    bounce->packed = bounce->host.data;
+    return status;
+}
+
+enum status bounce_take_device(struct bounce *bounce)
+{
+    ASSERT(bounce->piece_count == 1 && !bounce->several);
+    enum status status = scratch_take(bounce->only.buffer.cuda, bounce->only.buffer.bytes, &bounce->device);
+    bounce->packed = bounce->device.data;
+    return status;
+}
+
+enum status bounce_take_mirror(struct bounce *bounce, const struct block *blocks, int count, void **origin)
+{
+    enum status status = mirror_open(blocks, count, &bounce->mirror);
+    if (status == STATUS_OK)
+        *origin = address_step(*origin, bounce->mirror.shift, 1);
+    return status;
+}
+
+void bounce_restart(struct bounce *bounce)
+{
+    for (int i = 0; i < bounce->piece_count; i++)
+        bounce_piece(bounce, i)->buffer.unordered = true;
+}
+
+enum status bounce_order(struct bounce *bounce)
+{
+    enum status status = STATUS_OK;
+    for (int i = 0; i < bounce->piece_count && status == STATUS_OK; i++)
+        status = buffer_order(&bounce_piece(bounce, i)->buffer);
+    return status;
+}
+
+enum status bounce_await(struct bounce *bounce)
+{
+    uint64_t start = report_start();
+    size_t bytes = 0;
+    for (int i = 0; i < bounce->piece_count; i++) {
+        const struct buffer *buffer = &bounce_piece(bounce, i)->buffer;
+        enum status status = buffer_await_application(buffer);
+        if (status != STATUS_OK)
+            return status;
+        bytes += buffer->bytes;
+    }
+    if (bytes)
+        report_transfer(REPORT_DIRECT, bytes, start);
+    return STATUS_OK;
+}
+
+/* How many of the piece's bytes are selected, from its own `*offset` on. */
+static size_t selected(const struct piece *piece, struct selection selection, size_t *offset)
+{
+    size_t first = selection.first > piece->offset ? selection.first : piece->offset;
+    size_t end =
+        piece->offset + piece->buffer.bytes < selection.end ? piece->offset + piece->buffer.bytes : selection.end;
+    *offset = first - piece->offset;
+    return piece->flow & selection.flow && first < end ? end - first : 0;
+}
+
+static enum status move(struct buffer *buffer, bool packing, size_t offset, size_t length, char *packed)
+{
+    return packing ? buffer_pack(buffer, offset, length, packed + offset)
+                   : buffer_unpack(buffer, offset, length, packed + offset);
+}
+
+static enum status move_mirror(struct bounce *bounce, struct selection selection)
+{
+    enum status status = STATUS_OK;
+    for (int i = 0; bounce->mirror.memory.data && i < bounce->piece_count && status == STATUS_OK; i++) {
+        const struct piece *piece = bounce_piece(bounce, i);
+        struct buffer view = mirror_view(&bounce->mirror, &piece->buffer);
+        size_t offset, length = selected(piece, selection, &offset);
+        status = move(&view, selection.flow == FLOW_OUT, offset, length, bounce->packed + piece->offset);
+    }
+    return status;
+}
+
+/* Copies are left in flight in one context at most, that of `*last`; after a failure, in none. */
+static enum status queue_copies(struct bounce *bounce, struct selection selection, const struct buffer **last)
+{
+    enum status status = STATUS_OK;
+    trace_push(selection.flow == FLOW_IN ? "gpuferry download" : "gpuferry upload");
+    for (int i = 0; i < bounce->piece_count && status == STATUS_OK; i++) {
+        struct piece *piece = bounce_piece(bounce, i);
+        size_t offset, length = selected(piece, selection, &offset);
+        if (length == 0 ||
+            (*last && (*last)->cuda != piece->buffer.cuda && (status = buffer_finish(*last)) != STATUS_OK))
+            continue;
+        *last = &piece->buffer;
+        status = move(&piece->buffer, selection.flow == FLOW_IN, offset, length, bounce->packed + piece->offset);
+    }
+    trace_pop();
+    return status;
+}
+
+static void report(struct bounce *bounce, struct selection selection, uint64_t start)
+{
+    size_t bytes = 0, offset;
+    for (int i = 0; start && i < bounce->piece_count; i++)
+        bytes += selected(bounce_piece(bounce, i), selection, &offset);
+    if (bytes && any_context(bounce))
+        report_transfer(bounce->device.data ? REPORT_DIRECT : REPORT_STAGED, bytes, start);
+}
+
+static bool download_alone(struct bounce *bounce, struct selection selection, enum status *status)
+{
+    struct piece *piece = bounce_piece(bounce, 0);
+    struct buffer *buffer = &piece->buffer;
+    size_t offset, length = bounce->piece_count == 1 && bounce->host.data ? selected(piece, selection, &offset) : 0;
+    if (length == 0 || !buffer->contiguous || !buffer->unordered || !buffer->cuda)
+        return false;
+    trace_push("gpuferry download");
+    bool done = fence_download(buffer->cuda, bounce->packed + piece->offset + offset, buffer->contiguous + offset,
+                               length, status);
+    trace_pop();
+    return done;
+}
+
+enum status bounce_download(struct bounce *bounce, size_t first, size_t end)
+{
+    struct selection selection = {FLOW_IN, first, end};
+    const struct buffer *last = NULL;
+    uint64_t start = report_start();
+    enum status status = STATUS_OK;
+    bool done = download_alone(bounce, selection, &status);
+    if (status == STATUS_OK)
+        status = bounce_order(bounce);
+    if (status == STATUS_OK && !done && (status = queue_copies(bounce, selection, &last)) == STATUS_OK && last)
+        status = buffer_finish(last);
+    if (status == STATUS_OK)
+        status = move_mirror(bounce, selection);
+    if (status == STATUS_OK)
+        report(bounce, selection, start);
+    return status;
+}
+
+static enum status begin_upload(struct bounce *bounce, struct selection selection)
+{
+    enum status status = move_mirror(bounce, selection);
+    return status == STATUS_OK ? queue_copies(bounce, selection, &bounce->uploading) : status;
+}
+
+static enum status end_upload(struct bounce *bounce, struct selection selection, enum status status)
+{
+    if (status == STATUS_OK)
+        report(bounce, selection, bounce->watch.start);
+    bounce->uploading = NULL;
+    bounce->watch = (struct stopwatch){0};
+    return status;
+}
+
+enum status bounce_upload(struct bounce *bounce, size_t first, size_t end)
+{
+    struct selection selection = {FLOW_OUT, first, end};
+    stopwatch_resume(&bounce->watch);
+    enum status status = bounce->uploading ? STATUS_OK : begin_upload(bounce, selection);
+    if (status == STATUS_OK && bounce->uploading)
+        status = buffer_finish(bounce->uploading);
+    return end_upload(bounce, selection, status);
+}
+
+static bool fences_passed(struct bounce *bounce, struct selection selection, enum status *status)
+{
+    *status = STATUS_OK;
+    for (int i = 0; i < bounce->piece_count && *status == STATUS_OK; i++) {
+        struct piece *piece = bounce_piece(bounce, i);
+        size_t offset;
+        ASSERT(!piece->buffer.unordered);
+        if (selected(piece, selection, &offset) && !fence_passed(&piece->buffer.fence, status))
+            return false;
+    }
+    return true;
+}
+
+void bounce_expect(struct bounce *bounce)
+{
+    enum status status;
+    fences_passed(bounce, (struct selection){FLOW_OUT, BOUNCE_ALL}, &status);
+}
+
+static bool advance_upload(struct bounce *bounce, struct selection selection, enum status *status)
+{
+    if (!bounce->uploading) {
+        if (!fences_passed(bounce, selection, status))
+            return false;
+        if (*status != STATUS_OK || (*status = begin_upload(bounce, selection)) != STATUS_OK || !bounce->uploading)
+            return true;
+        bounce->ticket = buffer_ticket(bounce->uploading);
+        return false;
+    }
+    return buffer_reached(bounce->uploading, bounce->ticket, status);
+}
+
+bool bounce_upload_step(struct bounce *bounce, size_t first, size_t end, enum status *status)
+{
+    struct selection selection = {FLOW_OUT, first, end};
+    stopwatch_resume(&bounce->watch);
+    if (!advance_upload(bounce, selection, status)) {
+        stopwatch_pause(&bounce->watch);
+        return false;
+    }
+    end_upload(bounce, selection, *status);
+    return true;
+}
+
+void bounce_close(struct bounce *bounce)
+{
+    ASSERT(!bounce->uploading);
+    pool_give(&bounce->mirror.memory);
+    pool_give(&bounce->host);
+    scratch_give(&bounce->device);
+    for (int i = 0; i < bounce->piece_count; i++)
+        buffer_close(&bounce_piece(bounce, i)->buffer);
+    free(bounce->several);
+    *bounce = (struct bounce){0};
+}

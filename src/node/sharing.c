@@ -1,0 +1,75 @@
+#include "node/sharing.h"
+
+#include "base/message.h"
+#include "base/table.h"
+#include "cuda/driver.h"
+#include "node/job.h"
+#include "node/segment.h"
+
+enum { UNDER_MPS = 1, ANY_GPU = 2 };
+
+/* How many ranks the node has at most, if the directory does not list them all; else 0. Sessions tell nothing. */
+static int crowd = INT32_MAX;
+
+void sharing_start(int world_size)
+{
+    int ranks = job_local_size();
+    if (!ranks)
+        ranks = segment.seated ? segment.seated : world_size;
+    crowd = ranks > segment.seated ? ranks : 0;
+}
+
+uint64_t sharing_gpu_name(const struct cuda_context *cuda)
+{
+    const struct cuda_identity *identity = cuda_identity(cuda);
+    uint64_t name = table_hash(&identity->uuid, sizeof identity->uuid) & ~(uint64_t)UNDER_MPS;
+    return name | ANY_GPU | (identity->mps ? UNDER_MPS : 0);
+}
+
+bool sharing_takes_turns(uint64_t name, uint64_t other)
+{
+    return (name ^ other) <= UNDER_MPS && !(name & other & UNDER_MPS);
+}
+
+static uint64_t gpu_of(int local_rank)
+{
+    return atomic_load_explicit(&segment.directory->gpus[local_rank], memory_order_relaxed);
+}
+
+static bool is_time_sliced(uint64_t gpu, int local_rank)
+{
+    for (int other = 0; other < segment.seated; other++)
+        if (other != local_rank && sharing_takes_turns(gpu, gpu_of(other)))
+            return true;
+    int gpus = 0;
+    return crowd > 1 && !(gpu & UNDER_MPS) && (driver.cuDeviceGetCount(&gpus) != CUDA_SUCCESS || crowd > gpus);
+}
+
+static void log_change(bool time_sliced, bool mps)
+{
+    static const char *_Atomic told;
+    const char *news = time_sliced ? "time-slices its GPU" : mps ? "shares its GPU under MPS" : "has its GPU to itself";
+    if (atomic_load_explicit(&told, memory_order_relaxed) != news && atomic_exchange(&told, news) != news)
+        message_log(LOG_INFO, "this rank %s", news);
+}
+
+void sharing_note(struct cuda_context *cuda)
+{
+    uint64_t gpu = sharing_gpu_name(cuda);
+    if (segment.seated && gpu_of(segment.self) != gpu)
+        segment.directory->gpus[segment.self] = gpu;
+    bool time_sliced = is_time_sliced(gpu, segment.self);
+    if (time_sliced != cuda_time_sliced(cuda))
+        cuda_set_time_sliced(cuda, time_sliced);
+    log_change(time_sliced, gpu & UNDER_MPS);
+}
+
+bool sharing_has_gpu(int local_rank)
+{
+    return gpu_of(local_rank) != 0;
+}
+
+bool sharing_time_sliced(int local_rank)
+{
+    return is_time_sliced(gpu_of(local_rank), local_rank);
+}

@@ -1,0 +1,81 @@
+#include "pack/buffer.h"
+
+#include "pack/pack.h"
+#include "pack/region.h"
+
+struct ordering {
+    struct fence *fence;
+    unsigned long long latest_id;
+};
+
+static enum status order_strip(void *context, const struct strip *strip, const struct memory *region)
+{
+    struct ordering *ordering = context;
+    struct cuda_context *cuda = NULL;
+    (void)strip;
+    if (!memory_on_device(region) || region->id == ordering->latest_id)
+        return STATUS_OK;
+    ordering->latest_id = region->id;
+    enum status status = cuda_for(region, &cuda);
+    return status == STATUS_OK ? fence_add(ordering->fence, cuda) : status;
+}
+
+static enum status order(const struct buffer *buffer, struct fence *fence)
+{
+    enum status status = buffer->cuda ? fence_add(fence, buffer->cuda) : STATUS_OK;
+    if (status != STATUS_OK || buffer->place != BUFFER_MIXED)
+        return status;
+    struct shape_range range = buffer_range(buffer, 0, buffer->bytes);
+    return region_walk(&range, &buffer->memory, order_strip, &(struct ordering){fence, buffer->memory.id});
+}
+
+enum status buffer_order(struct buffer *buffer)
+{
+    if (!buffer->unordered)
+        return STATUS_OK;
+    fence_clear(&buffer->fence);
+    enum status status = order(buffer, &buffer->fence);
+    buffer->unordered = status != STATUS_OK;
+    return status;
+}
+
+enum status buffer_await_application(const struct buffer *buffer)
+{
+    if (buffer->place == BUFFER_DEVICE)
+        return fence_await(buffer->cuda);
+    struct fence fence = {0};
+    enum status status = order(buffer, &fence);
+    if (status == STATUS_OK)
+        status = fence_wait(&fence);
+    fence_clear(&fence);
+    return status;
+}
+
+static enum status move(struct buffer *buffer, size_t offset, size_t length, char *packed, bool unpacking)
+{
+    if (length == 0)
+        return STATUS_OK;
+    if (offset > buffer->bytes || length > buffer->bytes - offset)
+        return status_fail(STATUS_FAILED, "This is a fault in gpuferry; please report it.",
+                           "%zu bytes at %zu are outside a buffer of %zu", length, offset, buffer->bytes);
+    struct pack pack = {.range = buffer_range(buffer, offset, length),
+                        .packed = packed,
+                        .unpacking = unpacking,
+                        .cuda = buffer->cuda,
+                        .memory = &buffer->memory,
+                        .mixed = buffer->place == BUFFER_MIXED};
+    enum status status = buffer_order(buffer);
+    if (status == STATUS_OK && (status = fence_wait(&buffer->fence)) == STATUS_OK)
+        return pack_move(&pack);
+    return stream_settle(buffer->cuda, status);
+}
+
+enum status buffer_pack(struct buffer *buffer, size_t offset, size_t length, void *packed)
+{
+    return move(buffer, offset, length, packed, false);
+}
+
+enum status buffer_unpack(struct buffer *buffer, size_t offset, size_t length, const void *packed)
+{
+    return move(buffer, offset, length, (char *)packed, true);
+}

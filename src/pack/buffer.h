@@ -1,0 +1,70 @@
+/*
+ * An application's buffer, and moving its data to and from packed form: its bytes in the order of its type map, with no
+ * gaps. That is what travels when it is sent as MPI_BYTE. No move starts before the buffer's fence has passed.
+ */
+#ifndef GPUFERRY_PACK_BUFFER_H
+#define GPUFERRY_PACK_BUFFER_H
+
+#include <stdbool.h>
+#include <stddef.h>
+
+#include "cuda/fence.h"
+#include "cuda/stream.h"
+#include "pack/strip.h"
+
+enum buffer_place { BUFFER_HOST, BUFFER_DEVICE, BUFFER_MIXED /* host and device, or several contexts */ };
+
+/* All zeros is a buffer of no bytes. The caller serialises what is done with one whose fence has not passed. */
+struct buffer {
+    char *origin; /* as the application gave it; may be MPI_BOTTOM */
+    const struct shape *shape;
+    struct shape_part part;
+    struct layout *layout; /* whatever keeps the shape alive */
+    size_t bytes;          /* the packed size */
+    char *contiguous;      /* the first byte, if the data is in packed form already and in one place; else NULL */
+    enum buffer_place place;
+    bool unordered;            /* its transfer has started in this call, and the fence has yet to be noted */
+    struct memory memory;      /* of the first byte on a device, unless the place is BUFFER_HOST */
+    struct cuda_context *cuda; /* likewise; NULL for BUFFER_HOST */
+    struct fence fence;        /* the application's work that came before the transfer */
+};
+
+static inline struct shape_range buffer_range(const struct buffer *buffer, size_t offset, size_t length)
+{
+    return (struct shape_range){buffer->shape, buffer->part, (uintptr_t)buffer->origin, offset, length};
+}
+
+/* Notes the fence of an unordered buffer, without waiting. This must come before the call that starts the transfer
+ * ends. */
+enum status buffer_order(struct buffer *buffer);
+
+/* Waits for the application's work so far, and leaves the buffer as it is, so that threads may share it. */
+enum status buffer_await_application(const struct buffer *buffer);
+
+/*
+ * Queue the move of packed bytes [offset, offset + length). They first note and wait for the fence, so a caller that
+ * must not asks fence_passed. `packed` holds just those bytes; it may be pageable, within one pinned range or, unless
+ * the place is BUFFER_HOST, on a device. No other byte of the buffer is written. After a failure nothing is left
+ * running.
+ */
+enum status buffer_pack(struct buffer *buffer, size_t offset, size_t length, void *packed);
+enum status buffer_unpack(struct buffer *buffer, size_t offset, size_t length, const void *packed);
+
+/* The functions of cuda/stream.h, for the moves of a buffer in any place. */
+static inline uint64_t buffer_ticket(const struct buffer *buffer)
+{
+    return buffer->cuda ? stream_ticket(buffer->cuda) : 0;
+}
+
+static inline bool buffer_reached(const struct buffer *buffer, uint64_t ticket, enum status *status)
+{
+    *status = STATUS_OK;
+    return !buffer->cuda || stream_reached(buffer->cuda, ticket, status);
+}
+
+static inline enum status buffer_finish(const struct buffer *buffer)
+{
+    return buffer->cuda ? stream_finish(buffer->cuda) : STATUS_OK;
+}
+
+#endif
