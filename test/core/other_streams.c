@@ -1,0 +1,161 @@
+/* No MPI call waits for a non-blocking stream, though closing a mapping, unpinning, freeing and loading a kernel would.
+ */
+#include "base/clock.h"
+#include "core/overlap.h"
+
+static void hold_other_stream(void)
+{
+    static CUstream stream;
+    if (!stream)
+        OK(cuStreamCreate(&stream, CU_STREAM_NON_BLOCKING));
+    hold(stream);
+}
+
+static int on_any_rank(int condition)
+{
+    OK(MPI_Allreduce(MPI_IN_PLACE, &condition, 1, MPI_INT, MPI_LOR, WORLD));
+    return condition;
+}
+
+static bool transport_can_be_inspected(void)
+{
+    const char *ipc = getenv("GPUFERRY_IPC");
+    return device_simulated() && !(ipc && strcmp(ipc, "off") == 0);
+}
+
+static void swap_round(struct exchange *exchange, int round)
+{
+    (void)round;
+    exchange_fill(exchange);
+    hold_other_stream();
+    exchange_swap(exchange);
+    OK(MPI_Barrier(WORLD));
+    release();
+}
+
+static void datatypes(void)
+{
+    for (int i = 0; i < SAMPLES; i++)
+        play(&samples[(SCATTERED + i) % SAMPLES], 2, swap_round);
+}
+
+static void await_fewer_mappings(long long mappings)
+{
+    uint64_t since = clock_now();
+    while (on_any_rank(simcuda_count(SIMCUDA_MAPPINGS) >= mappings)) {
+        if (clock_now() - since > PATIENCE_SECONDS * SECOND)
+            give_up("a freed buffer stays mapped on an idle GPU");
+        OK(MPI_Barrier(WORLD));
+    }
+}
+
+static void freed_buffer(void)
+{
+    static const struct sample sample = {"16 MiB", KIND_DEVICE, KIND_DEVICE, CONTIGUOUS, 16 * MIB};
+    struct exchange exchange = exchange_open(&sample);
+    trying("barriers after the peer freed its send buffer");
+    exchange_warm_up(&exchange);
+    bool inspected = transport_can_be_inspected();
+    long long mappings = inspected ? simcuda_count(SIMCUDA_MAPPINGS) : 0;
+    EXPECT(!inspected || mappings > 0);
+
+    meet();
+    device_free(KIND_DEVICE, exchange.out);
+    exchange.out = NULL;
+    hold_other_stream();
+    meet();
+    for (int i = 0; i < 10; i++) {
+        OK(MPI_Barrier(WORLD));
+        device_sleep(as_pointer(1));
+    }
+    release();
+    if (inspected)
+        await_fewer_mappings(mappings);
+    exchange_close(&exchange);
+}
+
+/* With three ranks or more, the sum's last bits depend on the order of addition. */
+static float term(int rank, int round, int index)
+{
+    return 1.0F / (float)(1 + (index + round) % 1000 + 37 * rank);
+}
+
+/* Any number of ranks. Held rounds come before and after those in which a kernel can be loaded. */
+static void reduction(void)
+{
+    enum { COUNT = MIB / 2, BYTES = COUNT * sizeof(float), ROUNDS = 4 };
+    float *out = device_alloc(KIND_DEVICE, BYTES), *in = device_alloc(KIND_DEVICE, BYTES);
+    float *host = device_alloc(KIND_PINNED, BYTES);
+    int rank = rank_in(WORLD), ranks = size_of(WORLD);
+    for (int round = 0; round < ROUNDS; round++) {
+        bool held = round == 0 || round == ROUNDS - 1;
+        trying("MPI_Allreduce, round %d", round);
+        for (int i = 0; i < COUNT; i++)
+            host[i] = term(rank, round, i);
+        copy_aside(out, host, BYTES);
+        if (held)
+            hold_other_stream();
+        OK(MPI_Allreduce(out, in, COUNT, MPI_FLOAT, MPI_SUM, WORLD));
+        copy_aside(host, in, BYTES);
+        if (held)
+            release();
+        for (int i = 0; i < COUNT; i++) {
+            float sum = 0;
+            for (int other = 0; other < ranks; other++)
+                sum += term(other, round, i);
+            EXPECT(host[i] == sum);
+        }
+    }
+    if (transport_can_be_inspected())
+        EXPECT(on_any_rank(simcuda_calls("cuLaunchKernel") > 0));
+    device_free(KIND_DEVICE, out);
+    device_free(KIND_DEVICE, in);
+    device_free(KIND_PINNED, host);
+}
+
+static void broadcast_both_ways(const struct exchange *exchange, bool blocking)
+{
+    for (int root = 0; root < 2; root++) {
+        char *buffer = root == exchange->rank ? exchange->out : exchange->in;
+        MPI_Request request = MPI_REQUEST_NULL;
+        if (blocking)
+            OK(MPI_Bcast(buffer, exchange->count, exchange->type, root, WORLD));
+        else
+            OK(MPI_Ibcast(buffer, exchange->count, exchange->type, root, WORLD, &request));
+        finish(WAIT, 1, &request);
+    }
+    exchange_check(exchange);
+}
+
+/* Each size outgrows the pinned and scratch memory of the last. Under GPUFERRY_PINNED_MAX=4M, that has to make room. */
+static void growing_messages(void)
+{
+    enum { SIZES = 5 };
+    struct sample sizes[SIZES];
+    struct exchange exchanges[SIZES];
+    for (int i = 0; i < SIZES; i++) {
+        sizes[i] = (struct sample){"growing", KIND_POOL, KIND_POOL, CONTIGUOUS, (size_t)384 * KIB << i};
+        exchanges[i] = exchange_open(&sizes[i]);
+    }
+    exchange_warm_up(&exchanges[0]);
+    hold_other_stream();
+    for (int i = 0; i < SIZES; i++) {
+        trying("%zu bytes", sizes[i].extent);
+        exchange_swap(&exchanges[i]);
+        for (int blocking = 0; blocking < 2; blocking++) {
+            exchange_fill(&exchanges[i]);
+            broadcast_both_ways(&exchanges[i], blocking);
+        }
+    }
+    release();
+    for (int i = 0; i < SIZES; i++)
+        exchange_close(&exchanges[i]);
+}
+
+const struct named_case other_stream_cases[] = {
+    {"other-datatypes", datatypes},
+    {"other-freed", freed_buffer},
+    {"other-reduction", reduction},
+    {"other-eviction", growing_messages},
+    {0},
+};
