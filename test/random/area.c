@@ -7,7 +7,6 @@ enum { ARENA = 8 << 20, MANAGED_ARENA = 1 << 20, OWN_MAX = 512, NOISE_STARTS = 1
 static _Thread_local struct {
     bool device, plain;
     struct choices choices;
-    CUstream stream;
     char *arenas[KIND_COUNT];
     size_t used[KIND_COUNT];
     struct area own[OWN_MAX]; /* allocations that serve one area */
@@ -26,21 +25,37 @@ const char *noise(uint64_t seed)
     return all_noise + choose(&(struct choices){.seed = seed}, 0, NOISE_STARTS);
 }
 
-void area_start(bool device, int rank)
+void area_start(bool device, int rank, int thread, int odds)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, make_noise);
     the.device = device;
     if (device) {
         device_start(rank);
-        OK(cuStreamCreate(&the.stream, CU_STREAM_NON_BLOCKING));
+        work_start(thread, odds);
     }
+}
+
+/* Allocating and freeing may wait for every stream. */
+static char *allocate(enum device_kind kind, size_t bytes)
+{
+    need_begin(STREAM_ALL);
+    char *start = device_alloc(kind, bytes);
+    need_end(STREAM_ALL);
+    return start;
+}
+
+static void release(enum device_kind kind, char *start)
+{
+    need_begin(STREAM_ALL);
+    device_free(kind, start);
+    need_end(STREAM_ALL);
 }
 
 static void drop_arena(enum device_kind kind)
 {
     if (the.arenas[kind])
-        device_free(kind, the.arenas[kind]);
+        release(kind, the.arenas[kind]);
     the.arenas[kind] = NULL;
 }
 
@@ -48,10 +63,9 @@ void area_reset(uint64_t seed)
 {
     the.choices.seed = seed;
     the.plain = false;
-    if (the.device)
-        OK(cuStreamSynchronize(NULL));
+    work_reset(seed);
     for (; the.own_count > 0; the.own_count--)
-        device_free(the.own[the.own_count - 1].kind, the.own[the.own_count - 1].start);
+        release(the.own[the.own_count - 1].kind, the.own[the.own_count - 1].start);
     memset(the.used, 0, sizeof the.used);
     if (one_in(&the.choices, 64))
         drop_arena(KIND_DEVICE);
@@ -62,8 +76,7 @@ void area_stop(void)
     area_reset(0);
     for (int kind = 0; kind < KIND_COUNT; kind++)
         drop_arena(kind);
-    if (the.device)
-        OK(cuStreamDestroy(the.stream));
+    work_stop();
 }
 
 void area_prefer_device(void)
@@ -88,11 +101,11 @@ struct area area_take(size_t bytes)
     if (kind == KIND_VMM_SEAM || the.used[kind] + bytes > ARENA ||
         (kind == KIND_DEVICE && one_in(&the.choices, bytes > 100000 ? 4 : 200))) {
         EXPECT(the.own_count < OWN_MAX);
-        area.start = device_alloc(kind, bytes);
+        area.start = allocate(kind, bytes);
         return the.own[the.own_count++] = area;
     }
     if (!the.arenas[kind])
-        the.arenas[kind] = device_alloc(kind, kind == KIND_MANAGED ? MANAGED_ARENA : ARENA);
+        the.arenas[kind] = allocate(kind, kind == KIND_MANAGED ? MANAGED_ARENA : ARENA);
     area.start = the.arenas[kind] + the.used[kind];
     the.used[kind] += (bytes + 15) / 16 * 16;
     return area;
@@ -100,30 +113,33 @@ struct area area_take(size_t bytes)
 
 static void copy_now(const struct area *area, void *to, const void *from)
 {
-    if (area->kind <= KIND_PINNED) {
+    work_finish(area->work);
+    if (area->kind <= KIND_PINNED)
         memcpy(to, from, area->bytes);
-        return;
-    }
-    if (area->late)
-        OK(cuStreamSynchronize(NULL));
-    OK(cuMemcpyAsync(as_address(to), as_address(from), area->bytes, the.stream));
-    OK(cuStreamSynchronize(the.stream));
+    else
+        work_copy(to, from, area->bytes);
 }
 
 void area_write(struct area *area, const void *contents)
 {
-    if (area->kind > KIND_PINNED && one_in(&the.choices, 4)) {
-        OK(cuMemcpyHtoD(as_address(area->start), contents, area->bytes));
-        area->late = true;
-    } else {
-        copy_now(area, area->start, contents);
-        area->late = false;
-    }
+    work_finish(area->work);
+    if (area->kind <= KIND_PINNED)
+        memcpy(area->start, contents, area->bytes);
+    else
+        area->work = work_fill(area->start, contents, area->bytes);
+}
+
+void area_rewrite(struct area *area)
+{
+    char *contents = area_read(area);
+    area_spoil(area);
+    area_write(area, contents);
+    free(contents);
 }
 
 void area_spoil(struct area *area)
 {
-    copy_now(&(struct area){.bytes = area->bytes, .kind = area->kind}, area->start, noise(0));
+    copy_now(area, area->start, noise(0));
 }
 
 char *area_read(const struct area *area)

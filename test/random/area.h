@@ -2,7 +2,7 @@
 #ifndef GPUFERRY_TEST_RANDOM_AREA_H
 #define GPUFERRY_TEST_RANDOM_AREA_H
 
-#include "support/device.h"
+#include "random/work.h"
 #include "support/mpi_random_type.h"
 
 enum { GUARD = 64, NOISE_MAX = 12 << 20 };
@@ -11,14 +11,14 @@ struct area {
     char *start; /* of the first guard zone */
     size_t bytes;
     enum device_kind kind;
-    bool late; /* its contents may still be on their way, on the default stream */
+    struct work *work; /* what a default stream may have yet to do with it */
 };
 
-/* With `device` false, all memory is pageable and the driver is never called. */
-void area_start(bool device, int rank);
+/* With `device` false, all memory is pageable and the driver is never called. The rest is for work_start. */
+void area_start(bool device, int rank, int thread, int odds);
 void area_stop(void);
 
-/* Ends the life of every area. The seed decides the kinds of those to come, and nothing else. */
+/* Ends the life of every area. The seed decides the kinds of those to come, and the GPU work around them. */
 void area_reset(uint64_t seed);
 
 /* Until the next reset, every area is plain device memory. */
@@ -27,13 +27,16 @@ void area_prefer_device(void);
 /* `bytes` includes the guard zones. */
 struct area area_take(size_t bytes);
 
-/* Now and then it leaves the copy pending on the default stream, as a kernel would be. */
+/* Now and then it leaves work pending on a default stream, which writes the contents or reads them. */
 void area_write(struct area *area, const void *contents);
 
-/* Overwrites the area at once, whatever any stream has yet to do. */
+/* Spoils the area, and writes its contents again. */
+void area_rewrite(struct area *area);
+
+/* Overwrites the area. It waits for the work that area_write left, and for no transfer. */
 void area_spoil(struct area *area);
 
-/* A copy for the caller to free. Unless the area was written late, it waits for no stream. */
+/* A copy for the caller to free. It too waits for that work, so that a transfer which overtook it shows. */
 char *area_read(const struct area *area);
 
 /* NOISE_MAX bytes that depend on the seed alone. */

@@ -132,6 +132,7 @@ static void observe_once(struct operand *operand)
 
 void operation_done(struct operation *operation, int rc)
 {
+    work_leave_call();
     operation->rc = rc;
     observe_once(operation->out);
     if (operation->in && !operation->in->noted) {
@@ -157,6 +158,7 @@ struct operation *trial_operation(struct trial *trial, const char *name, struct 
     /* Half of the inputs are spoilt at the first legal moment, and the others checked for having stayed as they were.
      */
     operation->in = one_in(&trial->own, 2) ? in : NULL;
+    work_enter_call();
     return operation;
 }
 
@@ -164,6 +166,10 @@ void operation_started(struct operation *operation, int rc)
 {
     operation->rc = rc;
     operation->pending.active = rc == MPI_SUCCESS;
+    if (operation->held)
+        finish_if_done(&operation->pending);
+    work_leave_call();
+    work_hold_later();
 }
 
 void trial_complete(struct trial *trial)
@@ -175,8 +181,10 @@ void trial_complete(struct trial *trial)
         all[i] = other < i ? all[other] : NULL;
         all[other] = &trial->operations[i].pending;
     }
-    for (int i = 0; i < trial->operation_count; i++)
+    for (int i = 0; i < trial->operation_count; i++) {
+        work_hold_later();
         finish_one(&order, all[i], all, trial->operation_count);
+    }
 }
 
 void trial_end(struct trial *trial)

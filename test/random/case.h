@@ -24,6 +24,7 @@ struct operation {
     const char *name;
     struct operand *in, *out; /* on completion, `in` is overwritten and `out` is read */
     bool receives;            /* the status means something */
+    bool held;                /* earlier work is held while it starts */
     int rc;
     MPI_Status status;
 };
@@ -34,7 +35,8 @@ struct trial {
     struct choices own;
     MPI_Comm comm;
     int rank, size;
-    MPI_Comm line; /* the same ranks as a Cartesian line or ring */
+    bool transport; /* the same-node transport joins all ranks */
+    MPI_Comm line;  /* the same ranks as a Cartesian line or ring */
     struct operand operands[CASE_ITEMS_MAX];
     struct operation operations[CASE_ITEMS_MAX];
     MPI_Datatype types[CASE_ITEMS_MAX];
@@ -56,7 +58,10 @@ MPI_Datatype trial_type(struct trial *trial, struct choices *choices, int *count
 /* Room for the elements, filled with noise; or with numbers of type `small`, so small that arithmetic is exact. */
 struct operand *trial_operand(struct trial *trial, MPI_Datatype type, int count, MPI_Datatype small);
 
-/* The caller then starts `pending.request` and calls operation_started, or makes a blocking call and operation_done. */
+/*
+ * Enters a call that starts a transfer (see work.h). The caller then starts `pending.request` and calls
+ * operation_started, or makes a blocking call and operation_done.
+ */
 struct operation *trial_operation(struct trial *trial, const char *name, struct operand *in, struct operand *out);
 void operation_started(struct operation *operation, int rc);
 void operation_done(struct operation *operation, int rc);

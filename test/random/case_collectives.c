@@ -273,8 +273,13 @@ static void start(struct trial *trial, struct call *call, bool large)
     if (call->form == RESTARTABLE && rc == MPI_SUCCESS) {
         if (one_in(&trial->all, 2) && repeatable) {
             OK(MPI_Start(&operation->pending.request));
+            work_leave_call();
+            work_hold_later();
             OK(MPI_Wait(&operation->pending.request, MPI_STATUS_IGNORE));
+            work_enter_call();
         }
+        area_rewrite(&in->area);
+        area_rewrite(&out->area);
         rc = MPI_Start(&operation->pending.request);
     }
     (call->form == BLOCKING ? operation_done : operation_started)(operation, rc);

@@ -32,6 +32,7 @@ void case_invalid(struct trial *trial)
         OK(MPI_Type_contiguous(1, MPI_FLOAT, &type));
     count = fault == COUNT ? -1 : count;
     int peer = fault == PEER ? trial->size : (trial->rank + 1) % trial->size, tag = fault == TAG ? -7 : 3, rc;
+    work_enter_call();
     if (fault == OPERATOR)
         rc = MPI_Allreduce(in->origin, out->origin, count, type, call % 2 ? MPI_BAND : MPI_OP_NULL, comm);
     else if (call < 2)
@@ -49,6 +50,7 @@ void case_invalid(struct trial *trial)
         rc = MPI_Bcast(out->origin, count, type, fault == PEER ? peer : 0, comm);
     else
         rc = MPI_Reduce(in->origin, out->origin, count, type, MPI_SUM, fault == PEER ? peer : 0, comm);
+    work_leave_call();
     note(trial, "mistake", fault * 10 + call);
     note(trial, "class", class_of(rc));
     if (fault == UNCOMMITTED)

@@ -53,11 +53,16 @@ static void start_send(struct trial *trial, const struct letter *letter)
     void *buffer = maybe_from_bottom(trial, in, &contents.type, &contents.count);
     struct operation *operation = trial_operation(trial, "send", in, NULL);
     int form = choose(&trial->own, 0, 3);
-    OK((form == 0   ? MPI_Send_init
-        : form == 1 ? MPI_Issend
-                    : MPI_Isend)(buffer, contents.count, contents.type, letter->to, letter->tag, trial->comm,
-                                 &operation->pending.request));
-    operation_started(operation, form == 0 ? MPI_Start(&operation->pending.request) : MPI_SUCCESS);
+    MPI_Request *request = &operation->pending.request;
+    if (form == 0) {
+        OK(MPI_Send_init(buffer, contents.count, contents.type, letter->to, letter->tag, trial->comm, request));
+        area_rewrite(&in->area);
+    }
+    operation->held = trial->transport && letter->to != trial->rank && work_hold_earlier();
+    if (form > 0)
+        OK((form == 1 ? MPI_Issend : MPI_Isend)(buffer, contents.count, contents.type, letter->to, letter->tag,
+                                                trial->comm, request));
+    operation_started(operation, form == 0 ? MPI_Start(request) : MPI_SUCCESS);
 }
 
 static void start_receive(struct trial *trial, const struct letter *letter, bool may_block)
@@ -78,10 +83,15 @@ static void start_receive(struct trial *trial, const struct letter *letter, bool
 
     int tag = one_in(&trial->own, 3) ? MPI_ANY_TAG : letter->tag;
     if (may_block && one_in(&trial->own, 3)) {
+        work_leave_call();
+        work_hold_later();
         OK(MPI_Probe(letter->from, tag, trial->comm, &operation->status));
+        work_enter_call();
         note(trial, "probed", count_of(&operation->status, MPI_BYTE));
     }
-    if (may_block && one_in(&trial->own, 2))
+    bool blocking = may_block && one_in(&trial->own, 2);
+    operation->held = !blocking && work_hold_earlier();
+    if (blocking)
         operation_done(operation, MPI_Recv(buffer, contents.room, contents.type, letter->from, tag, trial->comm,
                                            &operation->status));
     else

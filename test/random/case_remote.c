@@ -42,14 +42,23 @@ void case_window(struct trial *trial)
     else
         OK(MPI_Get_accumulate(in->origin, count, type, out->origin, count, type, next, 0, count, type, MPI_MAX,
                               window));
+
+    /* On a window in device memory, each synchronisation starts a transfer of its own. */
+    if (exposed->area.kind <= KIND_PINNED) {
+        work_leave_call();
+        work_hold_later();
+    }
     operation_done(operation, locked ? MPI_Win_unlock(next, window) : MPI_Win_fence(0, window));
+    work_enter_call();
     if (locked) {
         OK(MPI_Barrier(trial->comm));
         OK(MPI_Win_lock(MPI_LOCK_EXCLUSIVE, trial->rank, 0, window));
         OK(MPI_Win_unlock(trial->rank, window));
     }
     operation_done(trial_operation(trial, "exposed", NULL, exposed), MPI_SUCCESS);
+    work_enter_call();
     OK(MPI_Win_free(&window));
+    work_leave_call();
 }
 
 /* Each rank writes a part of a file, and reads the next one's. */

@@ -3,6 +3,9 @@
 
 export OMPI_MCA_osc=^ucx
 
+# On a GPU, streams that share a hardware queue wait for each other, and the testers hold some streams back.
+export CUDA_DEVICE_MAX_CONNECTIONS=${CUDA_DEVICE_MAX_CONNECTIONS-16}
+
 setup_variables() {
     case $1 in
     plain | mixed | threads) VARIABLES=() ;;

@@ -8,6 +8,7 @@
 #include "support/mpi_test.h"
 
 enum { WHOLE, REVERSED, PARTS, GROUPS };
+enum { HOLD_ODDS = 3 };
 
 struct group {
     MPI_Comm comm, lines[2];
@@ -26,11 +27,11 @@ static struct group make_group(MPI_Comm comm)
     return group;
 }
 
-static void run_case(long number, const struct group *groups, const char *prefix)
+static void run_case(long number, const struct group *groups, bool transport, const char *prefix)
 {
     static struct trial trial;
     uint64_t seed = (uint64_t)number * 0x2545f4914f6cdd1dU;
-    trial = (struct trial){.number = number, .all.seed = seed};
+    trial = (struct trial){.number = number, .transport = transport, .all.seed = seed};
     trial.own.seed = (seed + 1 + (uint64_t)rank_in(MPI_COMM_WORLD)) * 0xd1342543de82ef95U;
     const struct group *group = &groups[one_in(&trial.all, 2) ? WHOLE : choose(&trial.all, WHOLE, PARTS)];
     trial.comm = group->comm;
@@ -73,7 +74,8 @@ int main(int argc, char **argv)
     char path[PATH_MAX];
     snprintf(path, sizeof path, "%s.%d", argv[4], rank);
     transcript_open(path, count == 1);
-    area_start(strcmp(argv[1], "device") == 0, rank);
+    bool device = strcmp(argv[1], "device") == 0, transport = work_transport_shared(device);
+    area_start(device, rank, 0, HOLD_ODDS);
 
     MPI_Comm reversed, parts;
     OK(MPI_Comm_split(MPI_COMM_WORLD, 0, -rank, &reversed));
@@ -83,7 +85,7 @@ int main(int argc, char **argv)
     groups[REVERSED] = make_group(reversed);
     groups[PARTS] = make_group(parts);
     for (long number = first; number < first + count; number++)
-        run_case(number, groups, argv[4]);
+        run_case(number, groups, transport, argv[4]);
 
     area_stop();
     transcript_close();

@@ -65,6 +65,13 @@ void finish_one(struct choices *choices, struct pending *wanted, struct pending 
     }
 }
 
+void finish_if_done(struct pending *pending)
+{
+    for (int i = 0; i < 2 && pending->active; i++)
+        try_single(BY_TEST, pending);
+    try_array(BY_TESTANY, &pending, 1);
+}
+
 void finish_some(struct pending *const *all, int count)
 {
     try_array(BY_TESTSOME, all, count);

@@ -19,6 +19,9 @@ struct pending {
 /* Completes `wanted` by a random call, and with it whichever of the others that call reports. */
 void finish_one(struct choices *choices, struct pending *wanted, struct pending *const *all, int count);
 
+/* Tests one request a few times, and completes it if it is done. */
+void finish_if_done(struct pending *pending);
+
 /* Completes what one test finds. */
 void finish_some(struct pending *const *all, int count);
 

@@ -4,10 +4,10 @@
 #include "random/side.h"
 #include "support/mpi_test.h"
 
-enum { THREADS_MAX = 8, UNSENT_TAG = TAGS, ATTACHED = 64 << 20 };
+enum { UNSENT_TAG = TAGS, ATTACHED = 64 << 20, HOLD_ODDS = 16 };
 
 static struct {
-    bool device;
+    bool device, transport;
     long first, count;
     int threads, rank, ranks;
 } job;
@@ -66,10 +66,23 @@ static void block_elsewhere(MPI_Comm comm, int how)
     }
 }
 
+static int fresh_derivation(const struct player *player)
+{
+    return (int)(player->round / 4 % 4);
+}
+
+/* The transport leaves out intercommunicators, what MPI_Comm_create_group makes, and what its slots cannot hold. */
+static bool by_transport(const struct player *player, const struct message *message)
+{
+    return job.transport && message->from != message->to && !player->plan.flood && message->channel != ON_INTER &&
+           (message->channel != ON_FRESH || fresh_derivation(player) != 0);
+}
+
 static struct side *open_side(struct player *player, struct side *side, const struct message *message, int peer)
 {
     *side = (struct side){
         .pending.request = MPI_REQUEST_NULL, .message = message, .envelope = envelope_for(player, message, peer)};
+    side->by_transport = by_transport(player, message);
     player->pending[player->pending_count++] = &side->pending;
     return side;
 }
@@ -88,6 +101,7 @@ static void perform(struct player *player, int now)
     const struct step *step = &player->plan.steps[now];
     const struct message *message = &player->plan.messages[step->message];
     struct side *send = &player->sends[step->message], *receive = &player->receives[step->message];
+    work_hold_later();
     switch (step->action) {
     case DO_SEND:
         side_send(open_side(player, send, message, message->to), player->sends, &player->choices);
@@ -153,6 +167,14 @@ static void check_receives(struct player *player)
     }
 }
 
+static void post_unmatched(MPI_Request *request)
+{
+    char *buffer = area_take(GUARD).start;
+    work_enter_call();
+    OK(MPI_Irecv(buffer, GUARD, MPI_BYTE, MPI_ANY_SOURCE, UNSENT_TAG, MPI_COMM_WORLD, request));
+    work_leave_call();
+}
+
 static void cancel_unmatched(MPI_Request *request)
 {
     MPI_Status status;
@@ -173,11 +195,11 @@ static void play_round(struct player *player)
     for (int i = 0; i < ROUND_MESSAGES; i++)
         player->sends[i].message = player->receives[i].message = NULL;
     player->pending_count = 0;
-    player->comms[ON_FRESH] = derive(player->quiet, (int)(player->round / 4 % 4));
+    player->comms[ON_FRESH] = derive(player->quiet, fresh_derivation(player));
 
     MPI_Request unmatched = MPI_REQUEST_NULL;
     if (one_in(&player->choices, 2))
-        OK(MPI_Irecv(area_take(GUARD).start, GUARD, MPI_BYTE, MPI_ANY_SOURCE, UNSENT_TAG, MPI_COMM_WORLD, &unmatched));
+        post_unmatched(&unmatched);
     for (int now = 1; now <= player->plan.step_count; now++)
         if (player->plan.steps[now].rank == job.rank || player->plan.steps[now].rank < 0)
             perform(player, now);
@@ -194,7 +216,7 @@ static void play_round(struct player *player)
 static void *play(void *data)
 {
     struct player *player = data;
-    area_start(job.device, job.rank);
+    area_start(job.device, job.rank, player->number, HOLD_ODDS);
     for (player->round = job.first + player->number; player->round < job.first + job.count;
          player->round += job.threads) {
         if (job.rank == 0)
@@ -234,6 +256,7 @@ int main(int argc, char **argv)
     EXPECT(job.ranks >= 2 && job.ranks <= RANKS_MAX);
     OK(MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN));
     OK(MPI_Buffer_attach(attached, sizeof attached));
+    job.transport = work_transport_shared(job.device);
 
     for (int i = 0; i < job.threads; i++) {
         players[i].number = i;

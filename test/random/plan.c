@@ -2,14 +2,13 @@
 
 #include "support/mpi_random_type.h"
 
-/* In a flood, one rank sends more than its shared slots hold before any receive is posted. */
 enum { FLOOD_EVERY = 1024, FLOOD_FIRST = 7, FLOOD_MESSAGES = 28, PAUSES_MAX = ROUND_MESSAGES };
 
 struct planner {
     struct plan *plan;
     struct choices choices;
     int ranks, sent, barrier_at, pauses;
-    bool threaded, flood, racy_any_tag;
+    bool threaded, racy_any_tag;
     int racy_channel;
 };
 
@@ -46,9 +45,9 @@ static void choose_message(struct planner *planner, int index, int channels)
         message->channel = ON_DUPLICATE;
     if (index > 0 && one_in(choices, 4))
         *message = planner->plan->messages[choose(choices, 0, index - 1)];
-    if (planner->flood && index < FLOOD_MESSAGES)
+    if (planner->plan->flood && index < FLOOD_MESSAGES)
         *message = (struct message){.to = 1, .tag = message->tag, .bytes = (size_t)choose(choices, 2800, 4000) << 10};
-    else if (planner->flood)
+    else if (planner->plan->flood)
         message->bytes %= 400 << 10;
     if ((message->racy = (int)message->channel == planner->racy_channel))
         message->bytes %= RACY_BYTES_MAX;
@@ -111,7 +110,7 @@ static void add_send(struct planner *planner, int index)
                                       FORM_PERSISTENT,  FORM_FREED,       FORM_BLOCKING,    FORM_BLOCKING};
     struct choices *choices = &planner->choices;
     struct message *message = &planner->plan->messages[index];
-    bool held_back = planner->flood && index < FLOOD_MESSAGES;
+    bool held_back = planner->plan->flood && index < FLOOD_MESSAGES;
     bool may_block = !message->racy && !held_back &&
                      (message->posted_at || (message->from != message->to && may_post(planner, index)));
     message->send_form = forms[choose(choices, 0, may_block ? 7 : 5)];
@@ -162,7 +161,7 @@ void plan_round(struct plan *plan, uint64_t round, int ranks, bool threaded)
 {
     struct planner planner = {plan, {.seed = round * 0x2545f4914f6cdd1dU}, ranks, .threaded = threaded};
     struct choices *choices = &planner.choices;
-    planner.flood = round % FLOOD_EVERY == FLOOD_FIRST;
+    plan->flood = round % FLOOD_EVERY == FLOOD_FIRST;
     planner.racy_channel = one_in(choices, 3) ? choose(choices, ON_DUPLICATE, CHANNELS - 1) : -1;
     planner.racy_any_tag = one_in(choices, 2);
     int channels = 1 << choose(choices, 0, CHANNELS - 1);
@@ -170,7 +169,7 @@ void plan_round(struct plan *plan, uint64_t round, int ranks, bool threaded)
     plan->step_count = 0;
     for (int i = 0; i < ROUND_MESSAGES; i++)
         choose_message(&planner, i, channels);
-    while (planner.flood && planner.sent < FLOOD_MESSAGES)
+    while (plan->flood && planner.sent < FLOOD_MESSAGES)
         add_send(&planner, planner.sent++);
 
     /* Rounds differ in whether senders or receivers run ahead, and in how much is left pending. */

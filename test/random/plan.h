@@ -46,6 +46,7 @@ struct plan {
     struct message messages[ROUND_MESSAGES];
     struct step steps[ROUND_STEPS + 1];
     int step_count;
+    bool flood; /* one rank sends more than its shared slots hold before any receive is posted */
 };
 
 void plan_round(struct plan *plan, uint64_t round, int ranks, bool threaded);

@@ -65,6 +65,16 @@ static void sent(struct pending *pending, int rc, const MPI_Status *status)
     area_spoil(&((struct side *)pending)->area);
 }
 
+/* Ends the call that started a side. While earlier work is held, a test must return too. */
+static void leave_call(struct side *side, enum form form, bool held)
+{
+    if (held)
+        finish_if_done(&side->pending);
+    work_leave_call();
+    if (form == FORM_FREED)
+        OK(MPI_Request_free(&side->pending.request));
+}
+
 void side_send(struct side *side, struct side *earlier, struct choices *choices)
 {
     typedef int blocking_send(const void *, int, MPI_Datatype, int, int, MPI_Comm);
@@ -85,6 +95,8 @@ void side_send(struct side *side, struct side *earlier, struct choices *choices)
     int count;
     MPI_Datatype type = describe(side, &count);
     MPI_Request *request = &side->pending.request;
+    work_enter_call();
+    bool held = side->by_transport && form != FORM_BLOCKING && message->mode != MODE_BUFFERED && work_hold_earlier();
     if (form == FORM_BLOCKING)
         sent(&side->pending, blocking[message->mode](buffer, count, type, to->peer, to->tag, to->comm), NULL);
     else if (!inherited)
@@ -93,10 +105,9 @@ void side_send(struct side *side, struct side *earlier, struct choices *choices)
     random_type_free(&type);
     if (form == FORM_PERSISTENT)
         OK(MPI_Start(request));
-    if (form == FORM_FREED)
-        OK(MPI_Request_free(request));
     side->pending.active = form != FORM_BLOCKING && form != FORM_FREED;
     side->pending.done = sent;
+    leave_call(side, form, held);
 }
 
 static void received(struct pending *pending, int rc, const MPI_Status *status)
@@ -169,6 +180,8 @@ void side_post(struct side *side, struct side *earlier, struct choices *choices)
     MPI_Request *request = &side->pending.request;
     MPI_Status status = {0};
     side->pending.done = received;
+    work_enter_call();
+    bool held = form != FORM_BLOCKING && form != FORM_CANCELLED && work_hold_earlier();
     if (form == FORM_BLOCKING)
         received(&side->pending,
                  message->probe == PROBE_MATCHED
@@ -185,9 +198,8 @@ void side_post(struct side *side, struct side *earlier, struct choices *choices)
     random_type_free(&type);
     if (form == FORM_PERSISTENT)
         OK(MPI_Startall(1, request));
-    if (form == FORM_FREED)
-        OK(MPI_Request_free(request));
     side->pending.active = !side->image && form != FORM_FREED;
+    leave_call(side, form, held);
 }
 
 static bool agrees(const char *what, long long found, long long expected)

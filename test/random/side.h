@@ -15,6 +15,7 @@ struct side {
     struct pending pending;
     const struct message *message;
     struct envelope envelope;
+    bool by_transport; /* the same-node transport carries it */
     struct area area;
     size_t capacity;
     size_t offset, width, pitch; /* the data lies in runs of `width` bytes, `pitch` apart */
