@@ -1,9 +1,12 @@
 # Reads the files of src/ and prints each line that breaks the rules of its structure. Fails if there is one.
 
+# A folder may use those before it. Folders joined by a comma may not use each other.
 BEGIN {
-    count = split("base loader cuda pack node hooks mpi cli", folders)
+    count = split("base loader cuda pack node hooks,mpi/datatype mpi/route mpi/stage mpi/core " \
+        "mpi/p2p,mpi/coll,mpi/rma,mpi/io,mpi/local cli", layers)
     for (i = 1; i <= count; i++)
-        level[folders[i]] = i
+        for (j = split(layers[i], folders, ","); j > 0; j--)
+            level[folders[j]] = i
 }
 
 function complain(why) {
@@ -11,22 +14,37 @@ function complain(why) {
     failed = 1
 }
 
+# The folder of a path from src/, or "" if it has none.
+function folder_of(path,    parts, count) {
+    count = split(path, parts, "/")
+    if (parts[1] == "mpi" && count > 2)
+        return parts[1] "/" parts[2]
+    return count > 1 ? parts[1] : ""
+}
+
+function may_use(user, used) {
+    return user == used || (level[used] < level[user] && !(user ~ /^mpi/ && used == "hooks"))
+}
+
 FNR == 1 {
-    split(FILENAME, path, "/")
-    own = path[2]
+    own = folder_of(substr(FILENAME, length("src/") + 1))
     if (!(own in level))
         complain("src/" own " has no place in the order of folders")
 }
 
 /^[ \t]*#[ \t]*include/ {
     split($0, quoted, /["<>]/)
-    used = split(quoted[2], parts, "/") > 1 ? parts[1] : ""
-    if (quoted[2] ~ /^mpi(-ext)?\.h$/ && own != "mpi")
+    used = folder_of(quoted[2])
+    if (quoted[2] ~ /^mpi(-ext)?\.h$/ && own !~ /^mpi/)
         complain("only src/mpi may include " quoted[2])
     else if (used == ".." || used == "support" || used == "sim")
         complain("include files of src/ only, by their path from there")
-    else if (used in level && own in level && (level[used] > level[own] || (own == "mpi" && used == "hooks")))
+    else if (used in level && own in level && !may_use(own, used))
         complain("src/" own " may not use src/" used)
+}
+
+/^[ \t]*#.*(OPEN_MPI|MPICH)/ && own ~ /^mpi/ && FILENAME !~ /(route\/quirks\.c|datatype\/bytes\.h)$/ {
+    complain("what one MPI does differently belongs in src/mpi/route/quirks.h")
 }
 
 tolower($0) ~ /simcuda|simulat(ed|or)/ {
