@@ -24,11 +24,10 @@ extern const struct sample samples[SAMPLES];
 
 struct exchange {
     const struct sample *sample;
-    int rank, peer;
     char *out, *in;
-    int count;
-    MPI_Datatype type;
     char *pattern, *readback; /* pinned; the first holds this rank's data of this round */
+    MPI_Datatype type;
+    int rank, peer, count;
     unsigned round;
 };
 

@@ -192,12 +192,8 @@ static void *download_in_thread(void *buffer)
     return NULL;
 }
 
-/* For the real driver only, the one that can capture. */
 static void capture_survives(void)
 {
-    extern CUresult cuStreamBeginCapture_v2(CUstream stream, int mode) __attribute__((weak, visibility("default")));
-    extern CUresult cuStreamEndCapture(CUstream stream, void **graph) __attribute__((weak, visibility("default")));
-    enum { CAPTURE_MODE_GLOBAL = 0 };
     device_start(0);
     void *buffer = device_alloc(KIND_DEVICE, 128), *graph = NULL;
     device_fill(buffer, 64, 4);
@@ -205,7 +201,7 @@ static void capture_survives(void)
         CUstream stream = NULL;
         pthread_t thread;
         OK(cuStreamCreate(&stream, flags));
-        OK(cuStreamBeginCapture_v2(stream, CAPTURE_MODE_GLOBAL));
+        OK(cuStreamBeginCapture(stream, CU_STREAM_CAPTURE_MODE_GLOBAL));
         OK(cuMemsetD8Async(as_address(buffer) + 64, 0, 64, stream));
         OK(pthread_create(&thread, NULL, download_in_thread, buffer));
         OK(pthread_join(thread, NULL));

@@ -56,6 +56,10 @@ differential() {
         return 1
     fi
     for ((rank = 0; rank < $2; rank++)); do
+        if [[ ! -s $folder/host.$rank || ! -s $folder/device.$rank ]]; then
+            echo "rank $rank left no transcript"
+            return 1
+        fi
         # Buffers are written out in full as they complete, which is in no fixed order.
         diff <(sort "$folder/host.$rank") <(sort "$folder/device.$rank") >"$folder/diff" && continue
         echo "rank $rank differs (<: host memory without the shim, >: device memory with it):"

@@ -74,6 +74,7 @@ int main(int argc, char **argv)
     char path[PATH_MAX];
     snprintf(path, sizeof path, "%s.%d", argv[4], rank);
     transcript_open(path, count == 1);
+    EXPECT_ONE_OF(argv[1], "host|device");
     bool device = strcmp(argv[1], "device") == 0, transport = work_transport_shared(device);
     area_start(device, rank, 0, HOLD_ODDS);
 

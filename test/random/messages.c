@@ -244,6 +244,7 @@ int main(int argc, char **argv)
     static struct player players[THREADS_MAX];
     static char attached[ATTACHED];
     EXPECT(argc == 5);
+    EXPECT_ONE_OF(argv[1], "host|device");
     job.device = strcmp(argv[1], "device") == 0;
     job.first = strtol(argv[2], NULL, 10);
     job.count = strtol(argv[3], NULL, 10);
