@@ -39,7 +39,7 @@ static enum status queue_piece(struct download *download, struct buffer *buffer)
     char *to = download->spill ? download->spill + download->queued
                                : slot_piece(segment.self, download->place + download->queued, buffer->cuda, &length);
     trace_push("gpuferry download");
-    enum status status = buffer_pack(buffer, download->queued, length, to);
+    enum status status = buffer_pack(buffer, download->queued, length, to, PACKED_ON_HOST);
     trace_pop();
     if (status == STATUS_OK) {
         unsigned at = (download->first + download->count++) % SLOT_PIECES;

@@ -26,7 +26,7 @@ static enum status upload_piece(struct node_recv *recv, struct buffer *buffer, s
                            ? recv->spill + recv->queued
                            : slot_piece(record_owner(record), record->place + recv->queued, buffer->cuda, &length);
     trace_push("gpuferry upload");
-    enum status status = buffer_unpack(buffer, recv->queued, length, from);
+    enum status status = buffer_unpack(buffer, recv->queued, length, from, PACKED_ON_HOST);
     trace_pop();
     recv->queued += length;
     return status;
@@ -49,14 +49,14 @@ static bool upload(struct node_recv *recv, struct buffer *buffer, size_t bytes, 
 static enum status copy_from_mapping(struct cuda_context *cuda, const char *data, struct buffer *buffer, size_t bytes)
 {
     if (buffer->place == BUFFER_DEVICE && buffer->cuda == cuda)
-        return buffer_unpack(buffer, 0, bytes, data);
+        return buffer_unpack(buffer, 0, bytes, data, PACKED_ON_DEVICE);
 
     struct pool_block block;
     enum status status = pool_take(cuda, bytes, &block);
     if (status != STATUS_OK)
         return status;
     status = stream_settle(cuda, copy_bytes(cuda, COPY_DOWNLOAD, block.data, data, bytes));
-    if (status == STATUS_OK && (status = buffer_unpack(buffer, 0, bytes, block.data)) == STATUS_OK)
+    if (status == STATUS_OK && (status = buffer_unpack(buffer, 0, bytes, block.data, PACKED_ON_HOST)) == STATUS_OK)
         status = buffer_finish(buffer);
     pool_give(&block);
     return status;
@@ -108,7 +108,7 @@ static bool queue_copies(struct node_recv *recv, struct buffer *buffer, struct o
     outcome_note(outcome, status);
     size_t bytes = outcome->status != STATUS_OK ? 0 : recv->length < buffer->bytes ? recv->length : buffer->bytes;
 
-    switch (record->state) {
+    switch (atomic_load(&record->state)) {
     case RECORD_PULLABLE:
         return pull(recv, buffer, bytes, outcome);
     case RECORD_REFUSED:

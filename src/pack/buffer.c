@@ -51,7 +51,8 @@ enum status buffer_await_application(const struct buffer *buffer)
     return status;
 }
 
-static enum status move(struct buffer *buffer, size_t offset, size_t length, char *packed, bool unpacking)
+static enum status move(struct buffer *buffer, size_t offset, size_t length, char *packed, enum packed_place place,
+                        bool unpacking)
 {
     if (length == 0)
         return STATUS_OK;
@@ -60,6 +61,7 @@ static enum status move(struct buffer *buffer, size_t offset, size_t length, cha
                            "%zu bytes at %zu are outside a buffer of %zu", length, offset, buffer->bytes);
     struct pack pack = {.range = buffer_range(buffer, offset, length),
                         .packed = packed,
+                        .packed_on_device = place == PACKED_ON_DEVICE,
                         .unpacking = unpacking,
                         .cuda = buffer->cuda,
                         .memory = &buffer->memory,
@@ -70,12 +72,13 @@ static enum status move(struct buffer *buffer, size_t offset, size_t length, cha
     return stream_settle(buffer->cuda, status);
 }
 
-enum status buffer_pack(struct buffer *buffer, size_t offset, size_t length, void *packed)
+enum status buffer_pack(struct buffer *buffer, size_t offset, size_t length, void *packed, enum packed_place place)
 {
-    return move(buffer, offset, length, packed, false);
+    return move(buffer, offset, length, packed, place, false);
 }
 
-enum status buffer_unpack(struct buffer *buffer, size_t offset, size_t length, const void *packed)
+enum status buffer_unpack(struct buffer *buffer, size_t offset, size_t length, const void *packed,
+                          enum packed_place place)
 {
-    return move(buffer, offset, length, (char *)packed, true);
+    return move(buffer, offset, length, (char *)packed, place, true);
 }

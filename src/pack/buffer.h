@@ -41,14 +41,18 @@ enum status buffer_order(struct buffer *buffer);
 /* Waits for the application's work so far, and leaves the buffer as it is, so that threads may share it. */
 enum status buffer_await_application(const struct buffer *buffer);
 
+/* Where the packed bytes are. Callers know, and asking the driver would add to every message. */
+enum packed_place { PACKED_ON_HOST, PACKED_ON_DEVICE };
+
 /*
  * Queue the move of packed bytes [offset, offset + length). They first note and wait for the fence, so a caller that
  * must not asks fence_passed. `packed` holds just those bytes; it may be pageable, within one pinned range or, unless
  * the place is BUFFER_HOST, on a device. No other byte of the buffer is written. After a failure nothing is left
  * running.
  */
-enum status buffer_pack(struct buffer *buffer, size_t offset, size_t length, void *packed);
-enum status buffer_unpack(struct buffer *buffer, size_t offset, size_t length, const void *packed);
+enum status buffer_pack(struct buffer *buffer, size_t offset, size_t length, void *packed, enum packed_place place);
+enum status buffer_unpack(struct buffer *buffer, size_t offset, size_t length, const void *packed,
+                          enum packed_place place);
 
 /* The functions of cuda/stream.h, for the moves of a buffer in any place. */
 static inline uint64_t buffer_ticket(const struct buffer *buffer)

@@ -65,6 +65,7 @@ static enum status move_by_way_of_host(const struct pack *pack, bool on_device, 
         struct pack window = window_of(pack, done, PACK_BATCH_BYTES);
         char *packed = window.packed;
         window.packed = block.data;
+        window.packed_on_device = false;
         if (pack->unpacking)
             status = copy_packed(&window, on_device, block.data, packed);
         if (status == STATUS_OK && !(by_kernel && pack_kernel_queue(&window)))
@@ -99,7 +100,7 @@ static enum status move_run(const struct pack *pack, bool on_device)
 
 static enum status move_on_gpu(const struct pack *pack)
 {
-    bool on_device = pointer_on_device(pack->packed);
+    bool on_device = pack->packed_on_device;
     if (is_one_run(pack))
         return move_run(pack, on_device);
     if (pack_kernel_pays(pack, on_device))

@@ -8,7 +8,8 @@
 
 struct pack {
     struct shape_range range;
-    char *packed; /* holds just that range; on the host or, if there is a context, on a device */
+    char *packed;          /* holds just that range */
+    bool packed_on_device; /* only if there is a context */
     bool unpacking;
     struct cuda_context *cuda;   /* of `memory`; NULL if all the data is on the host */
     const struct memory *memory; /* an allocation that holds some of the data */

@@ -19,18 +19,19 @@ static void check_range(struct choices *choices, const struct type_sample *sampl
     size_t offset = whole ? 0 : (size_t)(first * grain);
     size_t length = whole ? sample->bytes : (size_t)(choose(choices, 0, grains - first) * grain);
     size_t margin = MARGIN + (size_t)(one_in(choices, 6) ? choose(choices, 1, 8) : 0);
-    struct twin packed =
-        twin_make(kinds[choose(choices, 0, buffer->cuda ? 2 : 1)], length + 2 * margin, (unsigned)first);
+    enum device_kind kind = kinds[choose(choices, 0, buffer->cuda ? 2 : 1)];
+    enum packed_place place = kind == KIND_DEVICE ? PACKED_ON_DEVICE : PACKED_ON_HOST;
+    struct twin packed = twin_make(kind, length + 2 * margin, (unsigned)first);
 
     if (!sample->overlaps) {
-        OK(buffer_unpack(buffer, offset, length, packed.data + margin));
+        OK(buffer_unpack(buffer, offset, length, packed.data + margin, place));
         OK(buffer_finish(buffer));
         type_sample_unpack(sample, block.expected, offset, length, packed.expected + margin);
         EXPECT_TWIN(block);
         memset(packed.expected, 0, packed.bytes);
         device_copy(packed.data, packed.expected, packed.bytes);
     }
-    OK(buffer_pack(buffer, offset, length, packed.data + margin));
+    OK(buffer_pack(buffer, offset, length, packed.data + margin, place));
     OK(buffer_finish(buffer));
     type_sample_pack(sample, block.expected, offset, length, packed.expected + margin);
     EXPECT_TWIN(packed);

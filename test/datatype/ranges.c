@@ -21,7 +21,7 @@ static void range_of_an_endless_type(enum device_kind kind)
     struct buffer buffer;
     OK(buffer_open(block.data + 2 * SIZE - 8, 1, type, &buffer));
     EXPECT_EQ(buffer.bytes, (size_t)REPEATS * SIZE);
-    OK(buffer_pack(&buffer, (size_t)(REPEATS - 200) * SIZE + SKIPPED, TAKEN, packed.data));
+    OK(buffer_pack(&buffer, (size_t)(REPEATS - 200) * SIZE + SKIPPED, TAKEN, packed.data, PACKED_ON_HOST));
     OK(buffer_finish(&buffer));
     EXPECT_TWIN(packed);
     buffer_close(&buffer);

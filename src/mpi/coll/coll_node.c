@@ -120,8 +120,8 @@ static bool present(struct work *work)
         if (scratch_take(node->cuda, buffer->bytes, &work->scratch[side]) != STATUS_OK)
             return false;
         char *data = node->data[node->rank][side] = work->scratch[side].data;
-        if (side == NODE_COLL_IN &&
-            (buffer_pack(buffer, 0, buffer->bytes, data) != STATUS_OK || buffer_finish(buffer) != STATUS_OK))
+        if (side == NODE_COLL_IN && (buffer_pack(buffer, 0, buffer->bytes, data, PACKED_ON_DEVICE) != STATUS_OK ||
+                                     buffer_finish(buffer) != STATUS_OK))
             return false;
     }
     return true;
@@ -146,9 +146,9 @@ static enum status unpack_output(struct work *work)
     bool skips = work->node.task == NODE_COLL_ALLGATHER && work->call->send.buffer == MPI_IN_PLACE;
     size_t block = skips ? work->buffers[NODE_COLL_IN].bytes : 0, gap = block * (size_t)work->node.rank,
            rest = gap + block;
-    enum status status = gap ? buffer_unpack(buffer, 0, gap, data) : STATUS_OK;
+    enum status status = gap ? buffer_unpack(buffer, 0, gap, data, PACKED_ON_DEVICE) : STATUS_OK;
     if (status == STATUS_OK && rest < buffer->bytes)
-        status = buffer_unpack(buffer, rest, buffer->bytes - rest, data + rest);
+        status = buffer_unpack(buffer, rest, buffer->bytes - rest, data + rest, PACKED_ON_DEVICE);
     return status == STATUS_OK ? buffer_finish(buffer) : status;
 }
 

@@ -164,8 +164,11 @@ struct side plan_whole(const struct plan *plan, unsigned flow)
     struct side side = plan->sides[sent ? SEND : RECV];
     MPI_Count lower, extent;
     if (flow == FLOW_IN && recv->in_place) {
-        if (type_is_set(side.type) && PMPI_Type_get_extent_x(side.type, &lower, &extent) == MPI_SUCCESS)
-            side.buffer = address_step(side.buffer, (MPI_Count)((uint64_t)recv->own * (uint64_t)side.count), extent);
+        MPI_Count before;
+        if (__builtin_mul_overflow(side.count, recv->own, &before))
+            side.count = -1;
+        else if (type_is_set(side.type) && PMPI_Type_get_extent_x(side.type, &lower, &extent) == MPI_SUCCESS)
+            side.buffer = address_step(side.buffer, before, extent);
     } else if (flow == FLOW_OUT && plan->result_count >= 0) {
         side.count = plan->result_count;
     } else if (!sent && !(recv->flow & flow)) {

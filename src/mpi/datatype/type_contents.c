@@ -115,7 +115,7 @@ enum status type_contents_read(MPI_Datatype type, struct type_contents *contents
 
 void type_contents_free(struct type_contents *contents)
 {
-    for (size_t i = 0; i < contents->type_count; i++)
+    for (size_t i = 0; contents->types && i < contents->type_count; i++)
         if (!type_contents_predefined(contents->types[i]))
             real.Type_free(&contents->types[i]);
     free(contents->numbers);

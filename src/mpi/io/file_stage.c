@@ -58,7 +58,7 @@ static enum status drop_unchanged(struct file_stage *stage, size_t step, size_t 
     struct pool_block block = {0};
     enum status status = pool_take(other.cuda, step, &block);
     if (status == STATUS_OK)
-        status = buffer_pack(&other, first, step, block.data);
+        status = buffer_pack(&other, first, step, block.data, PACKED_ON_HOST);
     if (status == STATUS_OK)
         status = buffer_finish(&other);
     if (status == STATUS_OK) {

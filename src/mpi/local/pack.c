@@ -54,8 +54,8 @@ static int pack_on_gpu(const struct packing *call, struct stage stages[SIDES], b
 
     uint64_t start = report_start();
     trace_push(unpacking ? "gpuferry unpack" : "gpuferry pack");
-    enum status status =
-        unpacking ? buffer_unpack(data, 0, data->bytes, packed) : buffer_pack(data, 0, data->bytes, packed);
+    enum status status = unpacking ? buffer_unpack(data, 0, data->bytes, packed, PACKED_ON_DEVICE)
+                                   : buffer_pack(data, 0, data->bytes, packed, PACKED_ON_DEVICE);
     if (status == STATUS_OK)
         status = buffer_finish(data);
     trace_pop();

@@ -25,7 +25,7 @@ static size_t least(size_t a, size_t b)
 
 static enum status download(struct rma_separate *copy, size_t first, size_t bytes, char *host)
 {
-    enum status status = buffer_pack(&copy->device, first, bytes, host);
+    enum status status = buffer_pack(&copy->device, first, bytes, host, PACKED_ON_HOST);
     return status == STATUS_OK ? buffer_finish(&copy->device) : status;
 }
 

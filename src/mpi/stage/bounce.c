@@ -103,10 +103,13 @@ static size_t selected(const struct piece *piece, struct selection selection, si
     return piece->flow & selection.flow && first < end ? end - first : 0;
 }
 
-static enum status move(struct buffer *buffer, bool packing, size_t offset, size_t length, char *packed)
+static enum status move(const struct bounce *bounce, const struct piece *piece, struct buffer *buffer, bool packing,
+                        size_t offset, size_t length)
 {
-    return packing ? buffer_pack(buffer, offset, length, packed + offset)
-                   : buffer_unpack(buffer, offset, length, packed + offset);
+    char *packed = bounce->packed + piece->offset + offset;
+    enum packed_place place = bounce->device.data ? PACKED_ON_DEVICE : PACKED_ON_HOST;
+    return packing ? buffer_pack(buffer, offset, length, packed, place)
+                   : buffer_unpack(buffer, offset, length, packed, place);
 }
 
 static enum status move_mirror(struct bounce *bounce, struct selection selection)
@@ -116,7 +119,7 @@ static enum status move_mirror(struct bounce *bounce, struct selection selection
         const struct piece *piece = bounce_piece(bounce, i);
         struct buffer view = mirror_view(&bounce->mirror, &piece->buffer);
         size_t offset, length = selected(piece, selection, &offset);
-        status = move(&view, selection.flow == FLOW_OUT, offset, length, bounce->packed + piece->offset);
+        status = move(bounce, piece, &view, selection.flow == FLOW_OUT, offset, length);
     }
     return status;
 }
@@ -133,7 +136,7 @@ static enum status queue_copies(struct bounce *bounce, struct selection selectio
             (*last && (*last)->cuda != piece->buffer.cuda && (status = buffer_finish(*last)) != STATUS_OK))
             continue;
         *last = &piece->buffer;
-        status = move(&piece->buffer, selection.flow == FLOW_IN, offset, length, bounce->packed + piece->offset);
+        status = move(bounce, piece, &piece->buffer, selection.flow == FLOW_IN, offset, length);
     }
     trace_pop();
     return status;
