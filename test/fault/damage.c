@@ -1,5 +1,5 @@
 /*
- * damage label|length|next|cycle|inbox
+ * damage envelope|length|next|cycle|inbox
  *
  * Rank 1 writes wild values into the records that rank 0 sends it. Each receive must fail, and leave its buffer alone.
  * Damage to a record that has been collected costs that message only, so all such cases come first. The argument names
@@ -65,7 +65,7 @@ static void strike(const char *field, bool collected)
         record->offset = WILD;
     else if (is(field, "grant"))
         record->grant = (uint32_t)WILD;
-    else if (is(field, "label"))
+    else if (is(field, "envelope"))
         record->envelope.tag++;
     else if (is(field, "next") || is(field, "cycle"))
         record->next = is(field, "cycle") ? reference : (uint32_t)WILD + 1;
@@ -102,7 +102,7 @@ int main(int argc, char **argv)
     } cases[] = {{SMALL, "state"},  {SMALL, "place"}, {SMALL, "length"}, {SMALL, "spill"},
                  {LARGE, "offset"}, {LARGE, "grant"}, {LARGE, "state"}};
     EXPECT_EQ(argc, 2);
-    EXPECT_ONE_OF(argv[1], "label|length|next|cycle|inbox");
+    EXPECT_ONE_OF(argv[1], "envelope|length|next|cycle|inbox");
     OK(MPI_Init(&argc, &argv));
     OK(MPI_Comm_set_errhandler(WORLD, MPI_ERRORS_RETURN));
     rank = rank_in(WORLD);

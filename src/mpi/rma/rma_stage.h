@@ -22,7 +22,7 @@ struct rma_stage {
 
 /*
  * Stages a buffer that flows in or out, and rewrites `side` to describe the copy. If the MPI is to have the buffer as
- * it is, `*parcel` is NULL. Operations that send the same data from the same buffer share one stage.
+ * it is, `*staged` is NULL. Operations that send the same data from the same buffer share one stage.
  */
 enum status rma_stage_open(struct window *window, unsigned flow, bool typed, struct side *side,
                            struct rma_stage **staged);
