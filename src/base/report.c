@@ -35,9 +35,9 @@ uint64_t report_start(void)
     return is_on() ? clock_now() : 0;
 }
 
-static void add_traffic(struct traffic *traffic, size_t bytes, uint64_t nanoseconds)
+static void add_traffic(struct traffic *traffic, unsigned calls, size_t bytes, uint64_t nanoseconds)
 {
-    traffic->calls++;
+    traffic->calls += calls;
     traffic->bytes += bytes;
     traffic->nanoseconds += nanoseconds;
 }
@@ -56,7 +56,7 @@ static struct site *site_at(const void *address)
     return NULL;
 }
 
-void report_transfer(enum report_route route, size_t bytes, uint64_t start)
+static void count(enum report_route route, unsigned calls, size_t bytes, uint64_t start)
 {
     if (!is_on())
         return;
@@ -66,12 +66,22 @@ void report_transfer(enum report_route route, size_t bytes, uint64_t start)
     const void *address = callsite_find();
     pthread_mutex_lock(&lock);
     counted = true;
-    add_traffic(&counters.routes[route], bytes, nanoseconds);
+    add_traffic(&counters.routes[route], calls, bytes, nanoseconds);
     struct site *site = address ? site_at(address) : NULL;
     if (site)
-        add_traffic(&site->totals.traffic, bytes, nanoseconds);
+        add_traffic(&site->totals.traffic, calls, bytes, nanoseconds);
     pthread_mutex_unlock(&lock);
     errno = saved_errno;
+}
+
+void report_transfer(enum report_route route, size_t bytes, uint64_t start)
+{
+    count(route, 1, bytes, start);
+}
+
+void report_more_time(enum report_route route, uint64_t start)
+{
+    count(route, 0, 0, start);
 }
 
 void report_repair(const char *name)

@@ -25,6 +25,9 @@ uint64_t report_start(void) SHARED(report_start);
 /* Counts one buffer of `bytes` bytes, the time since `start`, and the application's call site. */
 void report_transfer(enum report_route route, size_t bytes, uint64_t start) SHARED(report_transfer);
 
+/* Adds the time since `start` to a transfer that an earlier call has counted. */
+void report_more_time(enum report_route route, uint64_t start) SHARED(report_more_time);
+
 /* Counts one repair. `name` is a string literal in lower_case, and is the field's name in the JSON report. */
 void report_repair(const char *name) SHARED(report_repair);
 

@@ -185,13 +185,15 @@ static bool passed_with_a_later(const struct fence_event *noted, bool asking)
     return passed;
 }
 
-/* `ask` is cuEventQuery or cuEventSynchronize. An event that fails stays, so that the fence never passes. */
+/* `ask` is cuEventQuery or cuEventSynchronize. An event that fails stays, so that the fence never passes. The work of
+ * a context that has ended is over. */
 static bool pass(struct fence *fence, CUresult (*ask)(CUevent), const char *call, enum status *status)
 {
     *status = STATUS_OK;
     while (fence->events && *status == STATUS_OK) {
         const struct fence_event *first = fence->events;
-        if (first->serial <= first->cuda->run_passed && passed_with_a_later(first, false)) {
+        if ((first->serial <= first->cuda->run_passed && passed_with_a_later(first, false)) ||
+            !cuda_alive(first->cuda)) {
             remove_first(fence, false);
             continue;
         }

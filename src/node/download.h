@@ -6,7 +6,7 @@
 #include "pack/buffer.h"
 
 struct download {
-    char *spill; /* its mapping; NULL for a slot */
+    bool spill; /* or else a slot */
     uint64_t place;
     size_t queued, ready;
     unsigned first, count;
@@ -20,11 +20,9 @@ struct download {
 bool download_open_slot(struct download *download, const struct buffer *buffer);
 enum status download_open_spill(struct download *download, const struct buffer *buffer);
 
-/* For a buffer whose fence has passed: queues more of it, or moves `ready` on. It does not wait for what it queues. */
+/* For a buffer whose fence has passed: queues more of it, or moves `ready` on. Only for a spill does it wait for a
+ * copy. */
 enum status download_step(struct download *download, struct buffer *buffer);
-
-/* Leaves the room to the receiver, once all is ready. */
-void download_close(struct download *download, const struct buffer *buffer);
 
 /* Waits for the copies in flight, and gives the room back. */
 void download_discard(struct download *download, const struct buffer *buffer);

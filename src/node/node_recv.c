@@ -16,30 +16,28 @@ void node_recv_open(struct node_recv *recv, struct record *record)
     *recv = (struct node_recv){.record = record, .length = record->length};
 }
 
-static enum status upload_piece(struct node_recv *recv, struct buffer *buffer, size_t end)
+static enum status upload_piece(struct node_recv *recv, struct buffer *buffer, size_t end, bool spilled)
 {
     const struct record *record = recv->record;
+    int owner = record_owner(record);
     size_t length = end - recv->queued;
-    if (recv->spill && length > SPILL_PIECE)
-        length = SPILL_PIECE;
-    const char *from = recv->spill
-                           ? recv->spill + recv->queued
-                           : slot_piece(record_owner(record), record->place + recv->queued, buffer->cuda, &length);
     trace_push("gpuferry upload");
-    enum status status = buffer_unpack(buffer, recv->queued, length, from, PACKED_ON_HOST);
+    const char *slot = spilled ? NULL : slot_piece(owner, record->place + recv->queued, buffer->cuda, &length);
+    enum status status = spilled ? spill_move(owner, record->place, buffer, recv->queued, &length, true)
+                                 : buffer_unpack(buffer, recv->queued, length, slot, PACKED_ON_HOST);
     trace_pop();
     recv->queued += length;
     return status;
 }
 
 /* Even when the rest is of no use, the room cannot go back while the sender is filling it. */
-static bool upload(struct node_recv *recv, struct buffer *buffer, size_t bytes, struct outcome *outcome)
+static bool upload(struct node_recv *recv, struct buffer *buffer, size_t bytes, bool spilled, struct outcome *outcome)
 {
     size_t ready = atomic_load_explicit(&recv->record->ready, memory_order_acquire);
     size_t end = ready >= bytes ? bytes : buffer->contiguous ? ready : 0;
     while (outcome->status == STATUS_OK && recv->queued < end) {
-        outcome_note(outcome, upload_piece(recv, buffer, end));
-        if (recv->spill && recv->queued < bytes)
+        outcome_note(outcome, upload_piece(recv, buffer, end, spilled));
+        if (spilled && recv->queued < bytes)
             return false;
     }
     return ready >= recv->length;
@@ -114,12 +112,10 @@ static bool queue_copies(struct node_recv *recv, struct buffer *buffer, struct o
     case RECORD_REFUSED:
         return give_up(recv, outcome);
     case RECORD_SPILLED:
-        if (bytes && !recv->spill)
-            outcome_note(outcome, spill_map(record_owner(record), record->place, recv->length, &recv->spill));
-        return upload(recv, buffer, bytes, outcome);
+        return upload(recv, buffer, bytes, true, outcome);
     case RECORD_IN_SLOT:
         if (slot_valid(record->place, recv->length))
-            return upload(recv, buffer, bytes, outcome);
+            return upload(recv, buffer, bytes, false, outcome);
         status = segment_corrupt("slot");
         break;
     case RECORD_FAILED:
@@ -148,8 +144,6 @@ bool node_recv_step(struct node_recv *recv, struct buffer *buffer, struct outcom
     outcome_note(outcome, status);
 
     struct record *record = recv->record;
-    if (recv->spill)
-        spill_unmap(recv->spill, recv->length);
     if (record->state == RECORD_SPILLED)
         spill_discard(record_owner(record), record->place, recv->length);
     if (recv->pulled)

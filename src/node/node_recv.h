@@ -11,7 +11,6 @@ struct node_recv {
     struct record *record;
     size_t length; /* of the message; no more of it is copied than the buffer holds */
     size_t queued;
-    char *spill; /* its mapping */
     uint64_t ticket;
     uint64_t refused_at;
     bool pulled; /* from then until the last step, the sender is waiting */
@@ -19,6 +18,13 @@ struct node_recv {
 };
 
 void node_recv_open(struct node_recv *recv, struct record *record);
+
+/* Whether the sender has yet to supply some of the data. Any thread may ask; once that has landed the answer is void.
+ */
+static inline bool node_recv_awaits_sender(const struct node_recv *recv)
+{
+    return recv->record && atomic_load_explicit(&recv->record->ready, memory_order_acquire) < recv->length;
+}
 
 /*
  * Waits neither for the sender, nor for the buffer's fence, nor for the copies. True when the data has landed, or never

@@ -80,7 +80,8 @@ bool node_send_backs_off(int receiver, size_t bytes)
 enum status node_send_begin(struct node_send *send)
 {
     enum status status = STATUS_OK;
-    if (send->downloading && fence_passed(&send->buffer->fence, &status) && status == STATUS_OK)
+    if (send->downloading && !send->download.spill && fence_passed(&send->buffer->fence, &status) &&
+        status == STATUS_OK)
         status = download_step(&send->download, send->buffer);
     if (status != STATUS_OK)
         node_send_close(send);
@@ -123,7 +124,6 @@ static bool offer_data(struct node_send *send, struct outcome *outcome)
     atomic_store_explicit(&send->record->ready, ready, memory_order_release);
     if (ready < buffer->bytes)
         return false;
-    download_close(&send->download, buffer);
     send->downloading = false;
     return true;
 }
@@ -163,7 +163,6 @@ static bool spill(struct node_send *send, struct outcome *outcome)
     send->downloading = false;
     send->record->place = download->place;
     if (wanted && status == STATUS_OK && retarget(send->record, state_of(download))) {
-        download_close(download, send->buffer);
         let_go(send);
         return true;
     }

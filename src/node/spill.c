@@ -6,6 +6,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "base/tuning.h"
 #include "node/segment.h"
 
 static uint64_t rounded(uint64_t bytes)
@@ -51,21 +52,22 @@ enum status spill_create(size_t bytes, uint64_t *place)
     return STATUS_OK;
 }
 
-enum status spill_map(int local_rank, uint64_t place, size_t bytes, char **data)
+enum status spill_move(int local_rank, uint64_t place, struct buffer *buffer, size_t offset, size_t *length,
+                       bool unpacking)
 {
-    if (!within_span(place, bytes))
+    size_t bytes = *length = *length < SPILL_PIECE ? *length : SPILL_PIECE;
+    if (!within_span(place, offset) || !within_span(place + offset, bytes))
         return segment_corrupt("spill");
-    void *start = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_POPULATE, segment.fd,
-                       (off_t)(segment_spills(local_rank) + place));
-    if (start == MAP_FAILED)
+    char *piece = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_POPULATE, segment.fd,
+                       (off_t)(segment_spills(local_rank) + place + offset));
+    if (piece == MAP_FAILED)
         return status_no_memory("mapping a message in shared memory");
-    *data = start;
-    return STATUS_OK;
-}
-
-void spill_unmap(char *data, size_t bytes)
-{
-    munmap(data, bytes);
+    enum status status = unpacking ? buffer_unpack(buffer, offset, bytes, piece, PACKED_ON_HOST)
+                                   : buffer_pack(buffer, offset, bytes, piece, PACKED_ON_HOST);
+    if (status == STATUS_OK)
+        status = buffer_finish(buffer);
+    munmap(piece, bytes);
+    return status;
 }
 
 void spill_discard(int local_rank, uint64_t place, size_t bytes)

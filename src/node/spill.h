@@ -5,13 +5,17 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#include "base/status.h"
+#include "pack/buffer.h"
 
 /* Commits the memory now, so that a shortage is an error here and not a SIGBUS later. */
 enum status spill_create(size_t bytes, uint64_t *place);
 
-enum status spill_map(int local_rank, uint64_t place, size_t bytes, char **data);
-void spill_unmap(char *data, size_t bytes);
+/*
+ * Packs or unpacks one piece of the buffer, whose fence has passed, and cuts `*length` to that piece's. The spill is
+ * mapped only meanwhile, since a process can have far more messages pending than mappings.
+ */
+enum status spill_move(int local_rank, uint64_t place, struct buffer *buffer, size_t offset, size_t *length,
+                       bool unpacking);
 
 /* Either side may do this. */
 void spill_discard(int local_rank, uint64_t place, size_t bytes);

@@ -224,7 +224,121 @@ static void abandoned_pull(void)
     play_on_device(4, abandoned_pull_round);
 }
 
+/* Once the buffer is detached the message has left, so what is queued after that must not reach the receiver. */
+static void freed_buffered_round(struct exchange *exchange, int round)
+{
+    int size = (int)exchange->sample->extent + KIB;
+    if (exchange->rank == RECEIVER) {
+        exchange_fill(exchange);
+        MPI_Request request = exchange_receive(exchange, 0);
+        finish_one_way(exchange, WAIT, &request);
+        return;
+    }
+    MPI_Request request;
+    void *room = malloc((size_t)size);
+    OK(MPI_Buffer_attach(room, size));
+    exchange_renew(exchange);
+    device_delay(default_stream(round), 20);
+    exchange_queue_fill(exchange, default_stream(round));
+    OK(MPI_Ibsend(exchange->out, exchange->count, exchange->type, exchange->peer, 0, WORLD, &request));
+    OK(MPI_Request_free(&request));
+    OK(MPI_Buffer_detach(&room, &size));
+    OK(cuMemsetD8Async(as_address(exchange->out), 0, exchange->sample->extent, default_stream(round)));
+    OK(cuStreamSynchronize(default_stream(round)));
+    free(room);
+}
+
+static void freed_buffered(void)
+{
+    play_on_device(2, freed_buffered_round);
+}
+
+/* The sender's work is let go only after the receiver has come through calls that could have delivered the message. */
+static void freed_receive_round(struct exchange *exchange, int round)
+{
+    fill_behind_hold(exchange, round, SENDER);
+    MPI_Request request = post_one_way(exchange, 0);
+    if (exchange->rank == RECEIVER)
+        OK(MPI_Request_free(&request));
+    for (int i = 0; i < 3; i++)
+        OK(MPI_Barrier(WORLD));
+    if (exchange->rank == SENDER)
+        release();
+    finish(WAIT, 1, &request);
+    OK(MPI_Barrier(WORLD));
+    if (exchange->rank == RECEIVER)
+        exchange_check(exchange);
+}
+
+static void freed_receive(void)
+{
+    play(&samples[SMALL], 4, freed_receive_round);
+}
+
+static int count_mappings(void)
+{
+    int lines = 0;
+    FILE *maps = fopen("/proc/self/maps", "r");
+    EXPECT(maps);
+    for (int letter; (letter = getc(maps)) != EOF;)
+        lines += letter == '\n';
+    fclose(maps);
+    return lines;
+}
+
+/* More messages than the slots hold wait for the work, and take none of the mappings that a process may have. */
+static void many_sends_round(struct exchange *exchange, int round)
+{
+    enum { MESSAGES = 1400, BYTES = 64 * KIB, FEW_MAPPINGS = 100 };
+    static MPI_Request requests[MESSAGES];
+    char *landed = exchange->rank == RECEIVER ? malloc((size_t)MESSAGES * BYTES) : NULL;
+    fill_behind_hold(exchange, round, SENDER);
+    int before = count_mappings(), done = 0;
+    for (int i = 0; i < MESSAGES; i++)
+        OK(landed ? MPI_Irecv(landed + (size_t)i * BYTES, BYTES, MPI_BYTE, SENDER, 0, WORLD, &requests[i])
+                  : MPI_Isend(exchange->out, BYTES, MPI_BYTE, RECEIVER, 0, WORLD, &requests[i]));
+    OK(MPI_Barrier(WORLD));
+    OK(MPI_Testall(MESSAGES, requests, &done, MPI_STATUSES_IGNORE));
+    EXPECT(!done && count_mappings() < before + FEW_MAPPINGS);
+    OK(MPI_Barrier(WORLD));
+    if (!landed)
+        release();
+    OK(MPI_Waitall(MESSAGES, requests, MPI_STATUSES_IGNORE));
+    OK(MPI_Bcast(exchange->pattern, BYTES, MPI_BYTE, SENDER, WORLD));
+    for (int i = 0; landed && i < MESSAGES; i++)
+        EXPECT(memcmp(landed + (size_t)i * BYTES, exchange->pattern, BYTES) == 0);
+    free(landed);
+}
+
+static void many_sends(void)
+{
+    play(&samples[POOL], 1, many_sends_round);
+}
+
+/* A receive also follows the work of the thread's context, which may end before it does. */
+static void context_ends_round(struct exchange *exchange, int round)
+{
+    CUcontext other = NULL;
+    CUdevice device;
+    (void)round;
+    exchange_fill(exchange);
+    OK(cuCtxGetDevice(&device));
+    OK(cuCtxCreate(&other, 0, device));
+    MPI_Request requests[2] = {exchange_receive(exchange, 0)};
+    OK(cuCtxDestroy(other));
+    requests[1] = exchange_send(exchange, 0);
+    finish(WAITALL, 2, requests);
+    exchange_check(exchange);
+}
+
+static void context_ends(void)
+{
+    play(&samples[SMALL], 2, context_ends_round);
+}
+
 const struct named_case earlier_work_cases[] = {
+    {"context-ends", context_ends},
+    {"freed-buffered", freed_buffered},
     {"earlier-receives", receives},
     {"overtaking-receives", overtaking_receives},
     /* Only the same-node transport promises these. */
@@ -234,5 +348,7 @@ const struct named_case earlier_work_cases[] = {
     {"absent-sender", absent_sender},
     {"absent-receiver", absent_receiver},
     {"abandoned-pull", abandoned_pull},
+    {"freed-receive", freed_receive},
+    {"earlier-many", many_sends},
     {0},
 };

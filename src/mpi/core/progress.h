@@ -14,7 +14,8 @@
 /* How far an operation has come. */
 enum progress {
     PROGRESS_WAITING, /* for the MPI, or for a peer to act */
-    PROGRESS_MOVING,  /* only for the GPU, or for data that is on its way */
+    PROGRESS_MATCHED, /* for the data of a message whose send has yet to complete */
+    PROGRESS_MOVING,  /* only for this rank's GPU */
     PROGRESS_DONE,
 };
 

@@ -195,7 +195,7 @@ static int complete_all(const struct batch *batch, MPI_Status *statuses, bool *a
 {
     if (batch->mode != WAIT_BLOCK)
         return poll_all(batch, statuses, all);
-    int rc = bring_all_to(PROGRESS_MOVING, batch, statuses);
+    int rc = bring_all_to(PROGRESS_MATCHED, batch, statuses);
     if (rc == MPI_SUCCESS)
         rc = bring_all_to(PROGRESS_DONE, batch, statuses);
     *all = rc == MPI_SUCCESS;

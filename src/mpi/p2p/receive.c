@@ -166,7 +166,7 @@ enum progress receive_poll(void *owner, int *rc, MPI_Status *status)
     else if (state != RECEIVE_MOVING)
         return PROGRESS_WAITING;
     if (receive->staged && (moves ? receive->stage.op.unfinished : !progress_poll(&receive->stage.op)))
-        return PROGRESS_MOVING;
+        return node_recv_awaits_sender(&receive->stage.incoming) ? PROGRESS_MATCHED : PROGRESS_MOVING;
 
     int error = receive->staged ? recv_stage_end(&receive->stage) : MPI_SUCCESS;
     *rc = receive->posted.rc;
@@ -282,7 +282,7 @@ int receive_blocking(const struct transfer *transfer, const struct probed *probe
     }
     MPI_Status result;
     for (enum progress progress; (progress = receive_poll(&receive, &rc, &result)) != PROGRESS_DONE;) {
-        if (progress == PROGRESS_MOVING)
+        if (progress != PROGRESS_WAITING)
             progress_wait(&receive.stage.op);
         else
             progress_turn();

@@ -19,6 +19,9 @@ _Static_assert(sizeof(struct send) <= REQUEST_STORAGE, "a send lives in its requ
 
 enum cause { FOR_NOTHING, FOR_NO_BYTES, FOR_DEVICE, FOR_COPY };
 
+/* When the call that starts a send waits for it. Only one that does so at once may block in the MPI. */
+enum waiting { WAITS_NEVER, WAITS_LATER, WAITS_AT_ONCE };
+
 static int real_send(enum send_mode mode, const struct transfer *wire, bool blocking, MPI_Request *inner)
 {
 #define BY_MODE(standard, buffered, synchronous, ready)                                                                \
@@ -73,7 +76,7 @@ struct sending {
     struct send *send;
     enum send_mode mode;
     const struct transfer *transfer;
-    bool blocking;
+    bool blocking, awaited;
     struct local_peer peer;
 };
 
@@ -115,7 +118,9 @@ static int send_no_bytes(struct sending *sending)
 static bool step(struct progress_op *op)
 {
     struct send *send = PROGRESS_OWNER(op, struct send, op);
+    stopwatch_resume(&send->bounce.watch);
     bool finished = node_send_step(&send->outgoing, &op->outcome);
+    stopwatch_pause(&send->bounce.watch);
     atomic_store_explicit(&send->behind_work, send->bounce.only.buffer.fence.events != NULL, memory_order_relaxed);
     op->awaited = true;
     return finished;
@@ -127,7 +132,7 @@ static int send_token(const struct sending *sending, enum route route)
     struct send *send = sending->send;
     const struct transfer *transfer = sending->transfer;
     size_t bytes = send->bounce.only.buffer.bytes;
-    uint64_t start = report_start();
+    uint64_t began = report_start();
     enum status status = node_send_begin(&send->outgoing);
     if (status != STATUS_OK)
         return error_raise(transfer->comm, status);
@@ -135,10 +140,10 @@ static int send_token(const struct sending *sending, enum route route)
                               TRANSFER(NULL, 0, MPI_BYTE, transfer->peer, transfer->tag, transfer->comm));
     if (rc != MPI_SUCCESS)
         return rc;
+    report_transfer(send->reported = route_table[route].reported, bytes, began);
     progress_start(&send->op, step);
     if (sending->blocking)
         progress_wait(&send->op);
-    report_transfer(route_table[route].reported, bytes, start);
     return MPI_SUCCESS;
 }
 
@@ -216,6 +221,8 @@ static const char *open_slot(struct sending *sending)
 static const char *open_spill(struct sending *sending)
 {
     enum status status;
+    if (sending->awaited)
+        return "its call waits for it anyway";
     if (fence_passed(&sending->send->bounce.only.buffer.fence, &status))
         return "no GPU work is ahead of it";
     return open_on_node(sending, node_send_by_spill, "no shared memory is left");
@@ -279,12 +286,13 @@ static int send_buffer(struct sending *sending)
     return rc;
 }
 
-/* With `blocking`, it may complete the send in a blocking call of the MPI's. */
 static int begin(struct send *send, enum cause cause, enum send_mode mode, const struct transfer *transfer,
-                 bool blocking)
+                 enum waiting waiting)
 {
-    *send = (struct send){.inner = MPI_REQUEST_NULL, .comm = transfer->comm};
-    struct sending sending = {.send = send, .mode = mode, .transfer = transfer, .blocking = blocking};
+    bool blocking = waiting == WAITS_AT_ONCE;
+    *send = (struct send){.inner = MPI_REQUEST_NULL, .comm = transfer->comm, .buffered = mode == SEND_BUFFERED};
+    struct sending sending = {
+        .send = send, .mode = mode, .transfer = transfer, .blocking = blocking, .awaited = waiting != WAITS_NEVER};
     int rc = cause == FOR_NOTHING    ? real_send(mode, transfer, blocking, &send->inner)
              : cause == FOR_NO_BYTES ? send_no_bytes(&sending)
                                      : send_buffer(&sending);
@@ -295,7 +303,7 @@ static int begin(struct send *send, enum cause cause, enum send_mode mode, const
 
 int send_begin(struct send *send, enum send_mode mode, const struct transfer *transfer)
 {
-    return begin(send, cause_for(mode, transfer), mode, transfer, false);
+    return begin(send, cause_for(mode, transfer), mode, transfer, WAITS_NEVER);
 }
 
 /* Until the token has gone, the receiver cannot pull, and the wait for it has not begun. */
@@ -327,6 +335,10 @@ enum progress send_poll(void *owner, int *rc, MPI_Status *status)
         return PROGRESS_WAITING;
     if (progress != PROGRESS_DONE)
         return progress;
+    if (send->bounce.watch.start && send->is_token) {
+        stopwatch_resume(&send->bounce.watch);
+        report_more_time(send->reported, send->bounce.watch.start);
+    }
     enum status result = outcome_take(&send->op.outcome);
     *rc = result == STATUS_OK ? send->rc : error_raise(send->comm, result);
     *status = send->status;
@@ -343,13 +355,14 @@ int send_cancel(void *owner)
 
 /*
  * The application may now learn by any means that the data has arrived, and free the buffer with the grant in use. So
- * the data is copied out at once, or if it is behind GPU work, in the first call that finds that over.
+ * the data is copied out at once, or if it is behind GPU work, in the first call that finds that over. A buffered
+ * send cannot be left so: detaching the buffer, which holds only its token, would tell that it is complete.
  */
 bool send_detach(void *owner)
 {
     struct send *send = owner;
     send->freed = true;
-    while (!send->behind_work && poll_data(send) != PROGRESS_DONE)
+    while ((!send->behind_work || send->buffered) && poll_data(send) != PROGRESS_DONE)
         progress_turn();
     return false;
 }
@@ -362,7 +375,7 @@ int send_blocking(enum send_mode mode, const struct transfer *transfer)
 
     struct send send;
     MPI_Status ignored;
-    int rc = begin(&send, cause, mode, transfer, true);
+    int rc = begin(&send, cause, mode, transfer, WAITS_AT_ONCE);
     while (rc == MPI_SUCCESS && send_poll(&send, &rc, &ignored) != PROGRESS_DONE)
         progress_turn();
     return rc;
@@ -387,7 +400,7 @@ bool send_has_copied(MPI_Request handle)
     return !request_find(handle, &kind, &send, &handle) || progress_poll(&((struct send *)send)->op);
 }
 
-int send_nonblocking(enum send_mode mode, const struct transfer *transfer, MPI_Request *handle)
+static int start(enum send_mode mode, const struct transfer *transfer, enum waiting waiting, MPI_Request *handle)
 {
     enum cause cause = handle ? cause_for(mode, transfer) : FOR_NOTHING;
     if (cause == FOR_NOTHING)
@@ -398,7 +411,7 @@ int send_nonblocking(enum send_mode mode, const struct transfer *transfer, MPI_R
     if (status != STATUS_OK)
         return error_raise(transfer->comm, status);
     struct send *send = (struct send *)request->storage;
-    int rc = begin(send, cause, mode, transfer, false);
+    int rc = begin(send, cause, mode, transfer, waiting);
     if (rc == MPI_SUCCESS && !is_finished_with(send)) {
         request_adopt(request, &kind, send, false, handle);
         return rc;
@@ -409,4 +422,14 @@ int send_nonblocking(enum send_mode mode, const struct transfer *transfer, MPI_R
     }
     request_abandon(request);
     return rc;
+}
+
+int send_nonblocking(enum send_mode mode, const struct transfer *transfer, MPI_Request *handle)
+{
+    return start(mode, transfer, WAITS_NEVER, handle);
+}
+
+int send_awaited(enum send_mode mode, const struct transfer *transfer, MPI_Request *handle)
+{
+    return start(mode, transfer, WAITS_LATER, handle);
 }

@@ -22,7 +22,8 @@ struct send {
     MPI_Comm comm;
     bool is_token; /* or a message of no bytes that has a record */
     bool holds_comm;
-    bool freed;
+    bool buffered, freed;
+    enum report_route reported;
     atomic_bool behind_work; /* as of the latest step */
     struct bounce bounce;
     struct node_send outgoing;
@@ -31,6 +32,9 @@ struct send {
 
 int send_blocking(enum send_mode mode, const struct transfer *transfer);
 int send_nonblocking(enum send_mode mode, const struct transfer *transfer, MPI_Request *handle);
+
+/* The same, within a call that will wait for the request. */
+int send_awaited(enum send_mode mode, const struct transfer *transfer, MPI_Request *handle);
 
 bool send_needs_shim(const struct transfer *transfer);
 

@@ -44,7 +44,7 @@ int sendrecv_blocking(enum send_mode mode, const struct transfer *out, const str
         return receive_blocking(in, NULL, status);
 
     MPI_Request send;
-    int rc = send_nonblocking(mode, out, &send);
+    int rc = send_awaited(mode, out, &send);
     if (rc != MPI_SUCCESS)
         return rc;
     while (mode == SEND_FROM_COPY && !send_has_copied(send))
