@@ -49,7 +49,13 @@
 
 /* Where a peer that never comes would mean a hang, an error follows after so long. */
 #define REFUSAL_DEADLINE (30 * SECOND)
-#define RECORD_DEADLINE (10 * SECOND)
+
+/*
+ * A zero-length message completes as soon as it is matched. So a matched receive that stays incomplete for this long
+ * has a longer one. With threads, the one that is completing it may be kept from running for a while.
+ */
+#define MATCH_PATIENCE (10 * MILLISECOND)
+#define THREADED_MATCH_PATIENCE (2 * SECOND)
 
 /* Looking for freed allocations takes a driver query for each grant. An unused grant only holds a mapping. */
 #define GRANT_SWEEP_INTERVAL (2 * MILLISECOND)
@@ -181,5 +187,8 @@
 
 /* MPI_Waitall waits for one request at a time, and looks at all of them after so many turns more than it has. */
 #define WAITALL_TURNS 256
+
+/* For this long it attends to the shim's requests alone. Then it sees whether the others have failed, or need it. */
+#define WAITALL_PATIENCE (100 * MILLISECOND)
 
 #endif

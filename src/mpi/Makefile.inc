@@ -4,9 +4,12 @@ mpi_sources += \
 	src/mpi/coll/plan.c src/mpi/coll/plan.h \
 	src/mpi/core/call.h \
 	src/mpi/core/comm.c src/mpi/core/comm.h \
+	src/mpi/core/early.c src/mpi/core/early.h \
+	src/mpi/core/errhandler.c src/mpi/core/errhandler.h \
 	src/mpi/core/error.c src/mpi/core/error.h \
 	src/mpi/core/freed.c src/mpi/core/freed.h \
 	src/mpi/core/handle_ref.c src/mpi/core/handle_ref.h \
+	src/mpi/core/handover.c src/mpi/core/handover.h \
 	src/mpi/core/helper.c src/mpi/core/helper.h \
 	src/mpi/core/lifetime.c src/mpi/core/lifetime.h \
 	src/mpi/core/lock.c src/mpi/core/lock.h \

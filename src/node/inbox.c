@@ -9,14 +9,14 @@
 /* The queue is kept in private memory, and remembers what each record was when it came: its state may change. */
 struct item {
     struct record *record;
-    bool token, pull;
+    bool pull;
     struct item *prev, *next;
 };
 
 struct queue {
     struct envelope envelope;
     struct item *items;
-    size_t tokens, pulls;
+    size_t pulls;
     struct queue *prev, *next; /* among those with pulls */
     UT_hash_handle hh;
 };
@@ -55,10 +55,8 @@ static bool enqueue(struct record *record)
         free(item);
         return false;
     }
-    uint32_t state = record->state;
-    *item = (struct item){.record = record, .token = state != RECORD_EMPTY, .pull = state == RECORD_PULLABLE};
+    *item = (struct item){.record = record, .pull = record->state == RECORD_PULLABLE};
     DL_APPEND(queue->items, item);
-    queue->tokens += item->token;
     if (item->pull && queue->pulls++ == 0)
         DL_APPEND(awaited, queue);
     if (queue == emptied)
@@ -106,7 +104,6 @@ static void dequeue(struct queue *queue)
 {
     struct item *item = queue->items;
     DL_DELETE(queue->items, item);
-    queue->tokens -= item->token;
     if (item->pull && --queue->pulls == 0)
         DL_DELETE(awaited, queue);
     free(item);
@@ -122,7 +119,7 @@ static void dequeue(struct queue *queue)
 bool inbox_has_token(const struct envelope *envelope)
 {
     const struct queue *queue = find(envelope);
-    return (queue && queue->tokens > 0) || (unqueued && *find_unqueued(&unqueued, envelope));
+    return (queue && queue->items) || (unqueued && *find_unqueued(&unqueued, envelope));
 }
 
 struct record *inbox_first(const struct envelope *envelope, bool take)
@@ -134,16 +131,14 @@ struct record *inbox_first(const struct envelope *envelope, bool take)
         struct record *record = item ? item->record : record_at(*link);
         if (!record)
             return NULL;
-        uint32_t state = record->state;
-        bool withdrawn = state == RECORD_WITHDRAWN, token = item ? item->token : state != RECORD_EMPTY;
+        bool withdrawn = record->state == RECORD_WITHDRAWN;
         if ((take || withdrawn) && item)
             dequeue(queue);
         else if (take || withdrawn)
             *link = record->next;
-        if (withdrawn || (take && !token))
-            record_return(record);
         if (!withdrawn)
-            return token ? record : NULL;
+            return record;
+        record_return(record);
     }
     return &record_lost;
 }
@@ -157,4 +152,14 @@ bool inbox_next_awaited(struct envelope *envelope)
     DL_APPEND(awaited, queue);
     *envelope = queue->envelope;
     return true;
+}
+
+size_t inbox_unclaimed(void)
+{
+    size_t count = 0;
+    inbox_collect();
+    for (const struct queue *queue = queues; queue; queue = queue->hh.next)
+        for (const struct item *item = queue->items; item; item = item->next)
+            count += item->record->state != RECORD_WITHDRAWN;
+    return count;
 }

@@ -1,6 +1,7 @@
 /*
- * The records sent to this local rank, queued by envelope. The k-th zero-length message with an envelope goes with the
- * k-th record, which was posted before it was sent. The caller serialises these calls.
+ * The records sent to this local rank, queued by envelope. The k-th token with an envelope goes with the k-th record,
+ * which was posted before it was sent. A zero-length message that finds no record is a real one. The caller serialises
+ * these calls.
  */
 #ifndef GPUFERRY_NODE_INBOX_H
 #define GPUFERRY_NODE_INBOX_H
@@ -12,13 +13,15 @@
 /* Brings in what has been posted. A shortage of memory only makes the calls below slower. */
 void inbox_collect(void);
 
-/* Whether any record with this envelope may stand for data. If none does, their order is of no consequence. */
 bool inbox_has_token(const struct envelope *envelope);
 
-/* The oldest record with this envelope, or NULL if it stands for no data. With `take`, it leaves the inbox. */
+/* The oldest record with this envelope, or NULL. With `take`, it leaves the inbox. */
 struct record *inbox_first(const struct envelope *envelope, bool take);
 
 /* The envelope of some record whose sender may be waiting for a pull; a different one each time. */
 bool inbox_next_awaited(struct envelope *envelope);
+
+/* How many records no receive has taken. */
+size_t inbox_unclaimed(void);
 
 #endif

@@ -4,6 +4,7 @@
 #include "base/settings.h"
 #include "node/grant.h"
 #include "node/import.h"
+#include "node/inbox.h"
 #include "node/segment.h"
 #include "node/sharing.h"
 #include "node/slot.h"
@@ -28,8 +29,19 @@ void node_start(int world_rank, int world_size, bool willing)
     sharing_start(world_size);
 }
 
+bool node_wake(void)
+{
+    if (segment_map_areas() != STATUS_OK)
+        log_absence();
+    return segment.areas != NULL;
+}
+
 void node_stop(void)
 {
+    size_t unclaimed = segment.areas ? inbox_unclaimed() : 0;
+    if (unclaimed)
+        message_log(LOG_WARN, "%zu message%s from device memory on this node had not been received at MPI_Finalize",
+                    unclaimed, unclaimed == 1 ? "" : "s");
     import_close_all();
     if (!slot_unpin_all())
         segment.areas = NULL; /* what is pinned must keep its address */
@@ -38,7 +50,7 @@ void node_stop(void)
 
 void node_progress(bool thorough)
 {
-    if (!segment.count)
+    if (!segment.areas)
         return;
     grant_sweep(thorough);
     import_serve(thorough);

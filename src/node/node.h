@@ -11,6 +11,9 @@
 void node_join(void);
 void node_start(int world_rank, int world_size, bool willing);
 
+/* Lets a rank that has a seat send and take tokens. It is called once. */
+bool node_wake(void);
+
 void node_stop(void);
 
 /*

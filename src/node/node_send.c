@@ -32,11 +32,6 @@ void node_send_close(struct node_send *send)
     record_give(send->record);
 }
 
-void node_send_empty(struct node_send *send)
-{
-    record_set_state(send->record, RECORD_EMPTY);
-}
-
 bool node_send_by_pull(struct node_send *send)
 {
     const struct buffer *buffer = send->buffer;

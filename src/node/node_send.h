@@ -27,8 +27,7 @@ struct node_send {
 bool node_send_open(struct node_send *send, int receiver, struct buffer *buffer);
 void node_send_close(struct node_send *send);
 
-/* The routes; false if there is no room on that one. The first is for a real message of no bytes. */
-void node_send_empty(struct node_send *send);
+/* The routes; false if there is no room on that one. */
 bool node_send_by_pull(struct node_send *send);
 bool node_send_by_slot(struct node_send *send);
 bool node_send_by_spill(struct node_send *send);

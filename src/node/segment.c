@@ -116,7 +116,9 @@ static void *map(size_t bytes, size_t offset)
         return NULL;
     size_t lead = -(uintptr_t)room % SHARED_ALIGNMENT;
     char *start = room + lead;
-    if (mmap(start, bytes, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED, segment.fd, (off_t)offset) == MAP_FAILED) {
+    /* After mlockall, a mapping that could be touched would be filled in, all of it. */
+    if (mmap(start, bytes, PROT_NONE, MAP_SHARED | MAP_FIXED, segment.fd, (off_t)offset) == MAP_FAILED ||
+        munlock(start, bytes) != 0 || mprotect(start, bytes, PROT_READ | PROT_WRITE) != 0) {
         munmap(room, bytes + SHARED_ALIGNMENT);
         return NULL;
     }
@@ -180,8 +182,6 @@ static enum status become_ready(int world_rank, int count)
             return unavailable("two processes claim one rank");
     if (count == 1)
         return unavailable("no other rank on this node runs it");
-    if (!(segment.areas = map((size_t)count * sizeof(struct area), sizeof(struct directory))))
-        return call_failed("mmap");
     segment.count = count;
     return STATUS_OK;
 }
@@ -196,6 +196,12 @@ enum status segment_seal(int world_rank, bool willing)
     if (status != STATUS_OK)
         close_fd(&segment.fd);
     return status;
+}
+
+enum status segment_map_areas(void)
+{
+    segment.areas = map((size_t)segment.count * sizeof(struct area), sizeof(struct directory));
+    return segment.areas ? STATUS_OK : call_failed("mmap");
 }
 
 void segment_leave(void)

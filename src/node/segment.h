@@ -20,7 +20,7 @@ struct segment {
     int count;  /* of local ranks; zero unless this process is a ready local rank */
     int seated; /* the same, but also for one that has declined, which keeps the directory */
     struct directory *directory;
-    struct area *areas;
+    struct area *_Atomic areas; /* NULL while this rank is dormant */
 };
 
 extern struct segment segment;
@@ -33,6 +33,9 @@ enum status segment_join(void);
  * if it is `willing` and sits under its true rank, and otherwise declines and lets go of all but the directory.
  */
 enum status segment_seal(int world_rank, bool willing);
+
+/* For a ready rank. */
+enum status segment_map_areas(void);
 
 void segment_leave(void);
 

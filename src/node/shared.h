@@ -13,9 +13,10 @@
 #include "cuda/abi.h"
 
 /* Raise with any change to this layout or to what its fields mean. Ranks that differ in it never meet. */
-#define SHARED_PROTOCOL 3
+#define SHARED_PROTOCOL 4
 
 enum { LOCAL_RANKS_MAX = 1024, RECORD_BITS = 20, RECORDS_MAX = (1 << RECORD_BITS) - 1, GRANTS_MAX = 256 };
+enum { BALLOT_BOXES = 1024, BOARD_ROWS = 512, BOARD_COLUMNS = 8 };
 
 #define SHARED_ALIGNMENT ((size_t)64 << 10) /* the largest page size */
 #define SLOT_ARENA ((size_t)64 << 20)
@@ -26,6 +27,13 @@ enum { SEAT_EMPTY = 0, SEAT_SEALED = -1 };
 
 enum local_rank_state { LOCAL_RANK_JOINED, LOCAL_RANK_READY, LOCAL_RANK_DECLINED };
 
+struct ballot_box {
+    _Atomic uint64_t tally;
+    uint64_t comm; /* 0 if it is vacant; like `departed`, under the boxes' lock */
+    int departed;
+};
+
+/* This is all that a dormant rank maps. */
 struct directory {
     /* Taken in order. A seat holds its local rank's world rank plus one; the seal ends the list for good. */
     _Alignas(SHARED_ALIGNMENT) atomic_int seats[LOCAL_RANKS_MAX + 1];
@@ -33,11 +41,13 @@ struct directory {
 
     /* The GPU that each local rank last used: a hash of its UUID, with bit 0 set under MPS. Zero for none. */
     _Atomic uint64_t gpus[LOCAL_RANKS_MAX];
+
+    atomic_bool boxes_locked, ballots_closed;
+    OWN_LINE struct ballot_box boxes[BALLOT_BOXES];
 };
 
 enum record_state {
     RECORD_FREE,
-    RECORD_EMPTY, /* a real message of no bytes */
     RECORD_IN_SLOT,
     RECORD_SPILLED,
     RECORD_PULLABLE,  /* still in the sender's buffer; the first of the two to change the state decides */
@@ -55,7 +65,7 @@ struct envelope {
     int32_t tag;
 };
 
-/* Describes one zero-length MPI message between two local ranks. */
+/* Says where the data of one token is. */
 struct record {
     _Alignas(64) _Atomic uint32_t state;
     _Atomic uint32_t next; /* a reference, in whichever list holds the record */
@@ -85,11 +95,16 @@ struct grant {
     CUipcMemHandle handle;
 };
 
+struct notice {
+    _Atomic uint64_t key, value;
+};
+
 struct area {
     OWN_LINE _Atomic uint32_t inbox;                /* records sent to this local rank, newest first */
     OWN_LINE _Atomic uint32_t returned;             /* its own records that receivers are done with */
     OWN_LINE atomic_bool bell;                      /* some bit of `ringers` is set */
     _Atomic uint64_t ringers[LOCAL_RANKS_MAX / 64]; /* the local ranks whose grants to this one have changed */
+    OWN_LINE struct notice board[BOARD_ROWS][BOARD_COLUMNS];
     OWN_LINE struct grant grants[GRANTS_MAX];
     struct record records[RECORDS_MAX];
     _Alignas(SHARED_ALIGNMENT) char slots[SLOT_ARENA];

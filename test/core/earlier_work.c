@@ -139,8 +139,19 @@ static void send_round(struct exchange *exchange, int round)
         OK(MPI_Request_free(&requests[i]));
 }
 
+/* Until a rank has passed device memory, messages to it are staged. */
+static void wake_both(void)
+{
+    struct exchange exchange = exchange_open(&samples[SMALL]);
+    exchange_fill(&exchange);
+    exchange_swap(&exchange);
+    OK(MPI_Barrier(WORLD));
+    exchange_close(&exchange);
+}
+
 static void sends(void)
 {
+    wake_both();
     for (int i = 0; i < SAMPLES; i++)
         play(&samples[i], i == SMALL ? 2 * STARTS : STARTS, send_round);
 }

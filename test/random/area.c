@@ -6,6 +6,7 @@ enum { ARENA = 8 << 20, MANAGED_ARENA = 1 << 20, OWN_MAX = 512, NOISE_STARTS = 1
 
 static _Thread_local struct {
     bool device, plain;
+    long host_only;
     struct choices choices;
     char *arenas[KIND_COUNT];
     size_t used[KIND_COUNT];
@@ -79,6 +80,11 @@ void area_stop(void)
     work_stop();
 }
 
+void area_delay_device(long areas)
+{
+    the.host_only = areas;
+}
+
 void area_prefer_device(void)
 {
     the.plain = true;
@@ -88,7 +94,7 @@ static enum device_kind choose_kind(size_t bytes)
 {
     static const enum device_kind kinds[] = {KIND_DEVICE,   KIND_DEVICE, KIND_DEVICE,  KIND_DEVICE, KIND_DEVICE,
                                              KIND_PAGEABLE, KIND_PINNED, KIND_MANAGED, KIND_POOL,   KIND_VMM};
-    if (!the.device)
+    if (!the.device || the.host_only-- > 0)
         return KIND_PAGEABLE;
     enum device_kind kind = one_in(&the.choices, 400) ? KIND_VMM_SEAM : kinds[choose(&the.choices, 0, 9)];
     return the.plain || (kind == KIND_MANAGED && the.used[kind] + bytes > MANAGED_ARENA) ? KIND_DEVICE : kind;

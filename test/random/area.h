@@ -18,6 +18,9 @@ struct area {
 void area_start(bool device, int rank, int thread, int odds);
 void area_stop(void);
 
+/* After area_start: so many of this thread's first areas are host memory, and until then the rank may be dormant. */
+void area_delay_device(long areas);
+
 /* Ends the life of every area. The seed decides the kinds of those to come, and the GPU work around them. */
 void area_reset(uint64_t seed);
 

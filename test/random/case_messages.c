@@ -44,7 +44,8 @@ static void *maybe_from_bottom(struct trial *trial, const struct operand *operan
     return MPI_BOTTOM;
 }
 
-static void start_send(struct trial *trial, const struct letter *letter)
+/* A send behind a zero-length message is staged, and then waits for earlier work. `*clear` says that none is ahead. */
+static void start_send(struct trial *trial, const struct letter *letter, bool *clear)
 {
     struct contents contents = choose_contents(trial, &(struct choices){.seed = letter->seed});
     if (contents.bytes <= TRUNCATED_MAX) /* MPICH fails if a fragment of a packed message ends inside a number */
@@ -58,7 +59,8 @@ static void start_send(struct trial *trial, const struct letter *letter)
         OK(MPI_Send_init(buffer, contents.count, contents.type, letter->to, letter->tag, trial->comm, request));
         area_rewrite(&in->area);
     }
-    operation->held = trial->transport && letter->to != trial->rank && work_hold_earlier();
+    *clear &= contents.bytes > 0;
+    operation->held = trial->transport && *clear && letter->to != trial->rank && work_hold_earlier();
     if (form > 0)
         OK((form == 1 ? MPI_Issend : MPI_Isend)(buffer, contents.count, contents.type, letter->to, letter->tag,
                                                 trial->comm, request));
@@ -110,12 +112,15 @@ void case_messages(struct trial *trial)
         letters[i].tag = choose(&trial->all, 0, 1);
         letters[i].seed = trial->all.seed * 31;
     }
+    bool clear = one_in(&trial->all, 2);
+    if (clear)
+        OK(MPI_Barrier(trial->comm));
     for (int i = 0; i < early; i++)
         if (letters[i].to == trial->rank)
             start_receive(trial, &letters[i], false);
     for (int i = 0; i < count; i++)
         if (letters[i].from == trial->rank)
-            start_send(trial, &letters[i]);
+            start_send(trial, &letters[i], &clear);
     for (int i = early; i < count; i++)
         if (letters[i].to == trial->rank)
             start_receive(trial, &letters[i], true);

@@ -8,8 +8,8 @@ export CUDA_DEVICE_MAX_CONNECTIONS=${CUDA_DEVICE_MAX_CONNECTIONS-16}
 
 setup_variables() {
     case $1 in
-    plain | mixed | threads) VARIABLES=() ;;
-    mps | mps-threads) VARIABLES=(SIMCUDA_MPS=1) ;;
+    plain | mixed | threads | late | late-threads) VARIABLES=() ;;
+    mps | mps-threads | late-mps) VARIABLES=(SIMCUDA_MPS=1) ;;
     devices) VARIABLES=(SIMCUDA_DEVICES=4) ;;
     strangers) VARIABLES=(SIMCUDA_DEVICES=2 SIMCUDA_PEER_ACCESS=0) ;;
     staged) VARIABLES=(GPUFERRY_IPC=off) ;;
@@ -24,16 +24,34 @@ setup_variables() {
 launch() (
     setup_variables "$3" || exit
     ((${#VARIABLES[@]} == 0)) || export "${VARIABLES[@]}"
-    local program=$BIN/$1/random/$4
+    local program=$BIN/$1/random/$4 memory=device
+    [[ $3 != late* ]] || memory=late
     if [[ $3 == mixed ]]; then
         mpi_shim "$1" $(($2 - 1)) "$program" device "${@:5}" : -n 1 env "$(preload)" "$program" host "${@:5}"
     else
-        mpi_shim "$1" "$2" "$program" device "${@:5}"
+        mpi_shim "$1" "$2" "$program" "$memory" "${@:5}"
     fi
 )
 
+# in_jobs TESTER LATE_COUNT ABI RANKS SETUP FIRST COUNT: a rank wakes only once, so a late setup takes many short jobs.
+in_jobs() {
+    local at step=$7 end=$(($6 + $7))
+    [[ $5 != late* ]] || step=$2
+    for ((at = $6; at < end; at += step)); do
+        "$1" "${@:3:3}" "$at" $((end - at < step ? end - at : step)) || return
+    done
+}
+
 # messages ABI RANKS SETUP FIRST COUNT: rounds of 100 messages.
 messages() {
+    in_jobs messages_job 10 "$@"
+}
+
+differential() {
+    in_jobs differential_job 125 "$@"
+}
+
+messages_job() {
     local threads=1
     [[ $3 != *threads ]] || threads=3
     launch "$1" "$2" "$3" messages "$4" "$5" "$threads"
@@ -43,8 +61,8 @@ last_case() {
     tail -qn 1 "$@" | cut -d ' ' -f 1 | sort -n | head -n 1
 }
 
-# differential ABI RANKS SETUP FIRST COUNT: each line of a transcript starts with the number of its case.
-differential() {
+# Each line of a transcript starts with the number of its case.
+differential_job() {
     local folder rank same=true
     folder=$(mktemp -d "$SCRATCH/differential.XXXXXX")
     if ! mpi_bare "$1" "$2" "$BIN/$1/random/differential" host "$4" "$5" "$folder/host"; then

@@ -1,5 +1,5 @@
 /*
- * differential host|device FIRST COUNT PREFIX: runs COUNT random cases, and writes each rank's transcript to
+ * differential host|device|late FIRST COUNT PREFIX: runs COUNT random cases, and writes each rank's transcript to
  * PREFIX.RANK. A case depends only on its number and on the number of ranks. A single case is written out in full.
  */
 #include <limits.h>
@@ -74,9 +74,11 @@ int main(int argc, char **argv)
     char path[PATH_MAX];
     snprintf(path, sizeof path, "%s.%d", argv[4], rank);
     transcript_open(path, count == 1);
-    EXPECT_ONE_OF(argv[1], "host|device");
-    bool device = strcmp(argv[1], "device") == 0, transport = work_transport_shared(device);
-    area_start(device, rank, 0, HOLD_ODDS);
+    EXPECT_ONE_OF(argv[1], "host|device|late");
+    bool late = strcmp(argv[1], "late") == 0;
+    area_start(strcmp(argv[1], "host") != 0, rank, 0, HOLD_ODDS);
+    if (late)
+        area_delay_device(work_waking(first, rank, count));
 
     MPI_Comm reversed, parts;
     OK(MPI_Comm_split(MPI_COMM_WORLD, 0, -rank, &reversed));
@@ -85,6 +87,7 @@ int main(int argc, char **argv)
     groups[WHOLE] = make_group(MPI_COMM_WORLD);
     groups[REVERSED] = make_group(reversed);
     groups[PARTS] = make_group(parts);
+    bool transport = work_transport_shared(strcmp(argv[1], "device") == 0);
     for (long number = first; number < first + count; number++)
         run_case(number, groups, transport, argv[4]);
 

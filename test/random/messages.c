@@ -1,4 +1,7 @@
-/* messages host|device FIRST COUNT THREADS: plays COUNT rounds of random messages (see plan.h), and checks them. */
+/*
+ * messages host|device|late FIRST COUNT THREADS: plays COUNT rounds of random messages (see plan.h), and checks them.
+ * With `late`, each rank turns to device memory at some point or never, sends are cancelled, and constructors refused.
+ */
 #include <pthread.h>
 
 #include "random/side.h"
@@ -7,7 +10,7 @@
 enum { UNSENT_TAG = TAGS, ATTACHED = 64 << 20, HOLD_ODDS = 16 };
 
 static struct {
-    bool device, transport;
+    bool device, late, transport;
     long first, count;
     int threads, rank, ranks;
 } job;
@@ -71,10 +74,23 @@ static int fresh_derivation(const struct player *player)
     return (int)(player->round / 4 % 4);
 }
 
-/* The transport leaves out intercommunicators, what MPI_Comm_create_group makes, and what its slots cannot hold. */
+static bool follows_empty(const struct plan *plan, const struct message *message)
+{
+    for (const struct message *other = plan->messages; other < message; other++)
+        if (other->bytes == 0 && other->from == message->from && other->to == message->to &&
+            other->channel == message->channel && other->tag == message->tag)
+            return true;
+    return false;
+}
+
+/*
+ * The transport leaves out intercommunicators, what MPI_Comm_create_group makes, what its slots cannot hold, and what
+ * could be taken for a zero-length message that is still on its way.
+ */
 static bool by_transport(const struct player *player, const struct message *message)
 {
-    return job.transport && message->from != message->to && !player->plan.flood && message->channel != ON_INTER &&
+    return job.transport && !follows_empty(&player->plan, message) && message->from != message->to &&
+           !player->plan.flood && message->channel != ON_INTER &&
            (message->channel != ON_FRESH || fresh_derivation(player) != 0);
 }
 
@@ -191,18 +207,25 @@ static void play_round(struct player *player)
     area_reset(~player->choices.seed);
     if (player->round % 4 == 3)
         area_prefer_device();
-    plan_round(&player->plan, (uint64_t)player->round, job.ranks, job.threads > 1);
+    plan_round(&player->plan, (uint64_t)player->round, job.ranks, job.threads > 1, job.late);
     for (int i = 0; i < ROUND_MESSAGES; i++)
         player->sends[i].message = player->receives[i].message = NULL;
     player->pending_count = 0;
+    if (job.late && one_in(&player->choices, 16))
+        EXPECT(MPI_Cart_create(player->quiet, -1, &job.ranks, &job.ranks, 0, &player->comms[ON_FRESH]) != MPI_SUCCESS);
     player->comms[ON_FRESH] = derive(player->quiet, fresh_derivation(player));
+    if (job.transport)
+        OK(MPI_Barrier(player->quiet));
 
     MPI_Request unmatched = MPI_REQUEST_NULL;
     if (one_in(&player->choices, 2))
         post_unmatched(&unmatched);
-    for (int now = 1; now <= player->plan.step_count; now++)
+    for (int now = 1; now <= player->plan.step_count; now++) {
         if (player->plan.steps[now].rank == job.rank || player->plan.steps[now].rank < 0)
             perform(player, now);
+        if (now == player->plan.all_begun_at && player->round % 3 == 0)
+            OK(MPI_Comm_free(&player->comms[ON_FRESH]));
+    }
     if (unmatched != MPI_REQUEST_NULL)
         cancel_unmatched(&unmatched);
     for (int i = 0; i < player->pending_count; i++)
@@ -210,13 +233,16 @@ static void play_round(struct player *player)
             OK(MPI_Request_free(&player->pending[i]->request));
     OK(MPI_Barrier(player->comms[ON_DUPLICATE]));
     check_receives(player);
-    OK(MPI_Comm_free(&player->comms[ON_FRESH]));
+    if (player->comms[ON_FRESH] != MPI_COMM_NULL)
+        OK(MPI_Comm_free(&player->comms[ON_FRESH]));
 }
 
 static void *play(void *data)
 {
     struct player *player = data;
     area_start(job.device, job.rank, player->number, HOLD_ODDS);
+    if (job.late)
+        area_delay_device(work_waking(job.first, job.rank, job.count * ROUND_MESSAGES / job.ranks / job.threads + 1));
     for (player->round = job.first + player->number; player->round < job.first + job.count;
          player->round += job.threads) {
         if (job.rank == 0)
@@ -244,8 +270,9 @@ int main(int argc, char **argv)
     static struct player players[THREADS_MAX];
     static char attached[ATTACHED];
     EXPECT(argc == 5);
-    EXPECT_ONE_OF(argv[1], "host|device");
-    job.device = strcmp(argv[1], "device") == 0;
+    EXPECT_ONE_OF(argv[1], "host|device|late");
+    job.device = strcmp(argv[1], "host") != 0;
+    job.late = strcmp(argv[1], "late") == 0;
     job.first = strtol(argv[2], NULL, 10);
     job.count = strtol(argv[3], NULL, 10);
     job.threads = (int)strtol(argv[4], NULL, 10);
@@ -257,13 +284,15 @@ int main(int argc, char **argv)
     EXPECT(job.ranks >= 2 && job.ranks <= RANKS_MAX);
     OK(MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN));
     OK(MPI_Buffer_attach(attached, sizeof attached));
-    job.transport = work_transport_shared(job.device);
+    if (job.device)
+        device_start(job.rank);
 
     for (int i = 0; i < job.threads; i++) {
         players[i].number = i;
         make_comms(players[i].comms);
         OK(MPI_Comm_dup(MPI_COMM_WORLD, &players[i].quiet));
     }
+    job.transport = work_transport_shared(job.device && !job.late);
     for (int i = 1; i < job.threads; i++)
         OK(pthread_create(&players[i].thread, NULL, play, &players[i]));
     play(&players[0]);

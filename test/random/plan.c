@@ -8,7 +8,7 @@ struct planner {
     struct plan *plan;
     struct choices choices;
     int ranks, sent, barrier_at, pauses;
-    bool threaded, racy_any_tag;
+    bool threaded, cancels, racy_any_tag;
     int racy_channel;
 };
 
@@ -121,6 +121,11 @@ static void add_send(struct planner *planner, int index)
         message->mode = MODE_BUFFERED;
     if (!message->racy && message->posted_at && message->posted_at < planner->barrier_at && one_in(choices, 3))
         message->mode = MODE_READY;
+
+    /* A send that is not cancelled must complete without its receive. */
+    if (planner->cancels && message->mode == MODE_STANDARD && message->send_form == FORM_NONBLOCKING &&
+        message->bytes <= 256 && message->from != message->to && !message->racy && one_in(choices, 4))
+        message->send_form = FORM_CANCELLED;
     if (message->receive_form == FORM_FREED)
         message->mode = MODE_SYNCHRONOUS, message->send_form = FORM_NONBLOCKING;
     message->send_ended = message->send_form == FORM_BLOCKING || message->send_form == FORM_FREED;
@@ -157,9 +162,10 @@ static bool all_begun(const struct planner *planner)
     return true;
 }
 
-void plan_round(struct plan *plan, uint64_t round, int ranks, bool threaded)
+void plan_round(struct plan *plan, uint64_t round, int ranks, bool threaded, bool cancels)
 {
-    struct planner planner = {plan, {.seed = round * 0x2545f4914f6cdd1dU}, ranks, .threaded = threaded};
+    struct planner planner = {
+        plan, {.seed = round * 0x2545f4914f6cdd1dU}, ranks, .threaded = threaded, .cancels = cancels};
     struct choices *choices = &planner.choices;
     plan->flood = round % FLOOD_EVERY == FLOOD_FIRST;
     planner.racy_channel = one_in(choices, 3) ? choose(choices, ON_DUPLICATE, CHANNELS - 1) : -1;
@@ -186,6 +192,7 @@ void plan_round(struct plan *plan, uint64_t round, int ranks, bool threaded)
         else if (planner.pauses < PAUSES_MAX && one_in(choices, 100))
             add_pause(&planner);
     }
+    plan->all_begun_at = plan->step_count;
     for (int i = 0, first = choose(choices, 0, ROUND_MESSAGES - 1); i < ROUND_MESSAGES; i++)
         add_ends(&planner, (first + i * 37) % ROUND_MESSAGES, true, true);
 }

@@ -18,7 +18,7 @@ enum { ROUND_MESSAGES = 100, ROUND_STEPS = 8 * ROUND_MESSAGES, TAGS = 3, RACY_BY
 enum channel { ON_WORLD, ON_DUPLICATE, ON_REVERSED, ON_INTER, ON_FRESH, CHANNELS };
 
 enum mode { MODE_STANDARD, MODE_SYNCHRONOUS, MODE_BUFFERED, MODE_READY };
-enum form { FORM_NONBLOCKING, FORM_BLOCKING, FORM_PERSISTENT, FORM_FREED, FORM_CANCELLED /* and posted again */ };
+enum form { FORM_NONBLOCKING, FORM_BLOCKING, FORM_PERSISTENT, FORM_FREED, FORM_CANCELLED /* and begun again */ };
 enum probe { PROBE_NONE, PROBE_PLAIN, PROBE_MATCHED };
 
 struct message {
@@ -46,9 +46,10 @@ struct plan {
     struct message messages[ROUND_MESSAGES];
     struct step steps[ROUND_STEPS + 1];
     int step_count;
-    bool flood; /* one rank sends more than its shared slots hold before any receive is posted */
+    int all_begun_at; /* the step after which every message has been sent and posted */
+    bool flood;       /* one rank sends more than its shared slots hold before any receive is posted */
 };
 
-void plan_round(struct plan *plan, uint64_t round, int ranks, bool threaded);
+void plan_round(struct plan *plan, uint64_t round, int ranks, bool threaded, bool cancels);
 
 #endif

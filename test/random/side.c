@@ -75,6 +75,28 @@ static void leave_call(struct side *side, enum form form, bool held)
         OK(MPI_Request_free(&side->pending.request));
 }
 
+static bool was_cancelled(MPI_Request *request)
+{
+    MPI_Status status = {0};
+    int cancelled;
+    OK(MPI_Cancel(request));
+    OK(MPI_Wait(request, &status));
+    OK(MPI_Test_cancelled(&status, &cancelled));
+    return cancelled;
+}
+
+/* A call with one wrong argument changes nothing. */
+static void be_refused(const struct side *side, bool sends, int count, MPI_Datatype type, struct choices *choices)
+{
+    const struct envelope *with = &side->envelope;
+    char *buffer = side->area.start + side->offset;
+    int wrong = choose(choices, 0, 2), peer = wrong == 0 ? RANKS_MAX : with->peer, tag = wrong == 1 ? -7 : with->tag;
+    MPI_Request request;
+    count = wrong == 2 ? -1 : count;
+    EXPECT((sends ? MPI_Isend(buffer, count, type, peer, tag, with->comm, &request)
+                  : MPI_Irecv(buffer, count, type, peer, tag, with->comm, &request)) != MPI_SUCCESS);
+}
+
 void side_send(struct side *side, struct side *earlier, struct choices *choices)
 {
     typedef int blocking_send(const void *, int, MPI_Datatype, int, int, MPI_Comm);
@@ -96,16 +118,21 @@ void side_send(struct side *side, struct side *earlier, struct choices *choices)
     MPI_Datatype type = describe(side, &count);
     MPI_Request *request = &side->pending.request;
     work_enter_call();
-    bool held = side->by_transport && form != FORM_BLOCKING && message->mode != MODE_BUFFERED && work_hold_earlier();
+    if (one_in(choices, 40))
+        be_refused(side, true, count, type, choices);
+    bool held = side->by_transport && form != FORM_BLOCKING && form != FORM_CANCELLED &&
+                message->mode != MODE_BUFFERED && work_hold_earlier();
     if (form == FORM_BLOCKING)
         sent(&side->pending, blocking[message->mode](buffer, count, type, to->peer, to->tag, to->comm), NULL);
     else if (!inherited)
         OK((form == FORM_PERSISTENT ? persistent : nonblocking)[message->mode](buffer, count, type, to->peer, to->tag,
                                                                                to->comm, request));
+    if (form == FORM_CANCELLED && was_cancelled(request))
+        OK(MPI_Isend(buffer, count, type, to->peer, to->tag, to->comm, request));
     random_type_free(&type);
     if (form == FORM_PERSISTENT)
         OK(MPI_Start(request));
-    side->pending.active = form != FORM_BLOCKING && form != FORM_FREED;
+    side->pending.active = *request != MPI_REQUEST_NULL && form != FORM_FREED;
     side->pending.done = sent;
     leave_call(side, form, held);
 }
@@ -181,6 +208,8 @@ void side_post(struct side *side, struct side *earlier, struct choices *choices)
     MPI_Status status = {0};
     side->pending.done = received;
     work_enter_call();
+    if (one_in(choices, 40))
+        be_refused(side, false, count, type, choices);
     bool held = form != FORM_BLOCKING && form != FORM_CANCELLED && work_hold_earlier();
     if (form == FORM_BLOCKING)
         received(&side->pending,

@@ -1,5 +1,7 @@
 #include "random/work.h"
 
+#include <limits.h>
+
 #include "support/mpi_random_type.h"
 
 enum { PINNED_BYTES = 8 << 20, WORK_MAX = 256, DELAY_MAX_MICROSECONDS = 400 };
@@ -165,10 +167,22 @@ void work_hold_later(void)
                    "from after the start of its transfers");
 }
 
+long work_waking(long seed, int rank, long areas)
+{
+    struct choices choices = {.seed = ((uint64_t)seed * 64 + (uint64_t)rank) * 0x9e3779b97f4a7c15U};
+    return one_in(&choices, 4) ? 0 : one_in(&choices, 5) ? LONG_MAX : choose(&choices, 1, (int)areas);
+}
+
 bool work_transport_shared(bool device)
 {
     const char *setting = getenv("GPUFERRY_IPC");
     int shared = device && (!setting || strcmp(setting, "on") == 0);
+    if (device) {
+        int position = 0;
+        char *word = device_alloc(KIND_DEVICE, 1), packed;
+        OK(MPI_Pack(word, 1, MPI_BYTE, &packed, 1, &position, MPI_COMM_WORLD));
+        device_free(KIND_DEVICE, word);
+    }
     OK(MPI_Allreduce(MPI_IN_PLACE, &shared, 1, MPI_INT, MPI_LAND, MPI_COMM_WORLD));
     return shared;
 }

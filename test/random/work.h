@@ -40,7 +40,13 @@ bool work_hold_earlier(void);
 /* Outside such calls: now and then it holds some streams, until the tester needs one of them or holds others. */
 void work_hold_later(void);
 
-/* Collective over the world. Whether the same-node transport joins all ranks, so that a send need not wait. */
+/*
+ * Collective over the world, in a thread that has a context if `device`. With `device` it ends this rank's dormancy.
+ * Returns whether the same-node transport joins all ranks, so that a send need not wait.
+ */
 bool work_transport_shared(bool device);
+
+/* For `late`: after how many of its `areas` a rank turns to device memory. Some do so at once, and some never. */
+long work_waking(long seed, int rank, long areas);
 
 #endif

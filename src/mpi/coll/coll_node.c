@@ -7,6 +7,7 @@
 #include "mpi/coll/plan.h"
 #include "mpi/core/comm.h"
 #include "mpi/core/error.h"
+#include "mpi/core/progress.h"
 #include "mpi/datatype/buffer.h"
 #include "mpi/datatype/operator.h"
 #include "mpi/datatype/type.h"
@@ -24,7 +25,7 @@ struct work {
 };
 
 struct vote {
-    uint64_t gpu; /* 0 for no */
+    uint64_t gpu;
     struct reduction reduction;
 };
 
@@ -73,19 +74,17 @@ static bool open_buffers(struct work *work)
 static int vote_on_route(struct work *work, const char **refusal)
 {
     struct node_coll *node = &work->node;
-    struct vote own = {0}, votes[NODE_COLL_MAX];
-    if (open_buffers(work))
-        own = (struct vote){sharing_gpu_name(node->cuda), node->reduction};
+    struct vote own = {sharing_gpu_name(node->cuda), node->reduction}, votes[NODE_COLL_MAX];
     int rc = real.Allgather(&own, sizeof own, MPI_BYTE, votes, sizeof own, MPI_BYTE, work->call->comm);
     bool agreed = rc == MPI_SUCCESS;
     node->alone = true;
     for (int rank = 0; rank < node->size && agreed; rank++) {
-        agreed = votes[rank].gpu && memcmp(&votes[rank].reduction, &own.reduction, sizeof own.reduction) == 0;
+        agreed = memcmp(&votes[rank].reduction, &own.reduction, sizeof own.reduction) == 0;
         node->alone &= sharing_takes_turns(votes[rank].gpu, votes[0].gpu);
     }
     work->choice->facts.time_sliced = node->alone;
     *refusal = agreed ? route_table[ROUTE_NODE_COLLECTIVE].test(&work->choice->facts)
-                      : "some rank has host memory, or a datatype that the GPU cannot reduce";
+                      : "the ranks differ in their datatypes or operators";
     return rc;
 }
 
@@ -167,16 +166,30 @@ static int do_work(struct work *work)
     return error_raise(work->call->comm, status);
 }
 
+/* A rank with host memory only leaves word of that. Any other waits to hear from all, as a collective may. */
+static bool all_are_able(struct work *work, struct communicator *comm)
+{
+    bool able = open_buffers(work);
+    if (able) {
+        handover_wake();
+        able = handover_is_awake() && comm_local_ranks(comm, work->node.local_ranks);
+    }
+    ballot_cast(&comm->ballot, comm->id, comm->size, able);
+    enum ballot_result result = BALLOT_NO;
+    while (able && (result = ballot_result(&comm->ballot)) == BALLOT_OPEN) {
+        progress_turn();
+        progress_mpi();
+    }
+    return result == BALLOT_YES;
+}
+
 /* Leaves `*refusal` NULL if the call has been made, or has failed. */
-static int try_node(struct work *work, const char **refusal)
+static int try_node(struct work *work, struct communicator *comm, const char **refusal)
 {
     uint64_t began = report_start();
-    *refusal = "some rank does not use the same-node transport";
-    if (!comm_local_ranks(work->call->comm, &work->node.rank, work->node.local_ranks))
-        return MPI_SUCCESS;
-
+    *refusal = "some rank has host memory or a datatype that the GPU cannot reduce, or lacks the same-node transport";
     bool ready = false;
-    int rc = vote_on_route(work, refusal);
+    int rc = all_are_able(work, comm) ? vote_on_route(work, refusal) : MPI_SUCCESS;
     if (!*refusal && (rc = vote_on_readiness(work, &ready)) == MPI_SUCCESS && !ready)
         *refusal = "some rank's memory could not be shared or mapped";
     if (ready && (rc = do_work(work)) == MPI_SUCCESS) {
@@ -195,7 +208,8 @@ static int try_node(struct work *work, const char **refusal)
 
 int coll_node_run(const struct collective *call)
 {
-    int size = call->form == FORM_BLOCKING ? comm_local_size(call->comm) : 0;
+    struct communicator *comm = call->form == FORM_BLOCKING ? comm_find(call->comm) : NULL;
+    int size = comm && comm->count + 1 == comm->size ? comm->size : 0;
     if (!size && !pointer_devices_possible())
         return call->invoke(call);
 
@@ -209,13 +223,20 @@ int coll_node_run(const struct collective *call)
                   .user_operator = plan.operation == OPERATION_REDUCE && !operator_is_predefined(call->op),
                   .ranks = size}};
     const char *refusal = route_table[ROUTE_NODE_COLLECTIVE].test(&choice.facts);
-    if (!refusal) {
-        struct work work = {
-            .call = call, .plan = &plan, .choice = &choice, .node = {.task = tasks[call->pattern], .size = size}};
-        int rc = try_node(&work, &refusal);
-        if (!refusal)
-            return rc;
+    bool balloted = !refusal;
+    int rc = MPI_SUCCESS;
+    if (balloted) {
+        struct work work = {.call = call,
+                            .plan = &plan,
+                            .choice = &choice,
+                            .node = {.task = tasks[call->pattern], .size = size, .rank = comm->own_rank}};
+        rc = try_node(&work, comm, &refusal);
     }
-    choice.refusals[ROUTE_NODE_COLLECTIVE] = refusal;
-    return pointer_devices_possible() ? collective_through_mpi(call, &plan, &choice) : call->invoke(call);
+    if ((choice.refusals[ROUTE_NODE_COLLECTIVE] = refusal))
+        rc = pointer_devices_possible() ? collective_through_mpi(call, &plan, &choice) : call->invoke(call);
+
+    /* The MPI may have refused the call on this rank alone, which would then count one ballot more than the others. */
+    if (balloted && rc != MPI_SUCCESS && !error_is(rc, MPI_ERR_TRUNCATE))
+        ballot_close(&comm->ballot);
+    return rc;
 }

@@ -8,6 +8,7 @@
 #include "cuda/cuda_context.h"
 #include "cuda/driver.h"
 #include "loader/engine.h"
+#include "mpi/core/errhandler.h"
 #include "mpi/core/progress.h"
 
 struct call {
@@ -34,6 +35,8 @@ static inline int call_leave(struct call outer, int rc)
         errno = saved_errno;
     }
     engine_call_name = outer.name;
+    if (cuda_in_use() && !outer.name && errhandler_due)
+        errhandler_run_due();
     return rc;
 }
 

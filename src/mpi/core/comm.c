@@ -2,87 +2,61 @@
 
 #include <stdlib.h>
 
-#include "base/table.h"
+#include "base/message.h"
 #include "mpi/core/error.h"
 #include "mpi/core/lock.h"
 #include "mpi/core/progress.h"
 #include "node/segment.h"
+#include "real.h"
 
 #define WORLD_ID UINT64_C(0x6770756665727279)
 
-struct neighbour {
-    int rank;
-    int local_rank;
-};
-
-struct known {
-    MPI_Comm handle;
-    uint64_t id;
-    uint64_t children;
-    int size;
-    int own_rank;
-    int count;
-    struct known *outer_dying;
-    UT_hash_handle hh;
-    struct neighbour neighbours[]; /* the other local ranks, by rank */
-};
-
-static struct known *world, *others;
+/* The table is one of the users of each of the others. */
+static struct communicator world, *others;
 static _Thread_local int paused;
 
 /* What this thread is freeing: attribute destructors may still use it, while other threads may be given its handle. */
-static _Thread_local struct known *dying;
+static _Thread_local struct communicator *dying;
 
-static struct known *find(MPI_Comm comm)
+static struct communicator *find_listed(MPI_Comm handle)
 {
-    if (comm == MPI_COMM_WORLD || !world)
-        return world;
-    struct known *known;
-    lock_take();
-    HASH_FIND(hh, others, &comm, sizeof comm, known);
-    lock_drop();
-    for (struct known *other = known ? NULL : dying; other && !known; other = other->outer_dying)
-        if (other->handle == comm)
-            known = other;
-    return known;
+    struct communicator *comm;
+    HASH_FIND(hh, others, &handle, sizeof handle, comm);
+    return comm;
 }
 
-bool comm_local_peer(MPI_Comm comm, int rank, struct local_peer *peer)
+struct communicator *comm_find(MPI_Comm handle)
 {
-    const struct known *known = find(comm);
-    if (!known)
-        return false;
-    *peer = (struct local_peer){known->id, known->own_rank, -1};
-    if (rank == MPI_ANY_SOURCE)
-        return known->count > 0;
+    if (handle == MPI_COMM_WORLD)
+        return &world;
+    lock_take();
+    struct communicator *comm = find_listed(handle);
+    lock_drop();
+    for (struct communicator *other = comm ? NULL : dying; other && !comm; other = other->outer_dying)
+        if (other->handle == handle)
+            comm = other;
+    return comm;
+}
 
-    for (int low = 0, high = known->count; low < high;) {
+struct neighbour *comm_neighbour(const struct communicator *comm, int rank)
+{
+    for (int low = 0, high = comm ? comm->count : 0; low < high;) {
         int middle = (low + high) / 2;
-        const struct neighbour *neighbour = &known->neighbours[middle];
-        if (neighbour->rank == rank) {
-            peer->local_rank = neighbour->local_rank;
-            return segment_state(peer->local_rank) != LOCAL_RANK_DECLINED;
-        }
+        struct neighbour *neighbour = &comm->neighbours[middle];
+        if (neighbour->rank == rank)
+            return segment_state(neighbour->local_rank) == LOCAL_RANK_DECLINED ? NULL : neighbour;
         if (neighbour->rank < rank)
             low = middle + 1;
         else
             high = middle;
     }
-    return false;
+    return NULL;
 }
 
-int comm_local_size(MPI_Comm comm)
+bool comm_local_ranks(const struct communicator *comm, int local_ranks[])
 {
-    const struct known *known = find(comm);
-    return known && known->count + 1 == known->size ? known->size : 0;
-}
-
-bool comm_local_ranks(MPI_Comm comm, int *rank, int local_ranks[])
-{
-    const struct known *known = find(comm);
-    *rank = known->own_rank;
-    local_ranks[known->own_rank] = segment.self;
-    for (const struct neighbour *other = known->neighbours; other < known->neighbours + known->count; other++) {
+    local_ranks[comm->own_rank] = segment.self;
+    for (const struct neighbour *other = comm->neighbours; other < comm->neighbours + comm->count; other++) {
         /* One that has yet to say is on its way out of MPI_Init. */
         while (segment_state(other->local_rank) == LOCAL_RANK_JOINED)
             progress_mpi();
@@ -93,57 +67,158 @@ bool comm_local_ranks(MPI_Comm comm, int *rank, int local_ranks[])
     return true;
 }
 
+void comm_for_each(void (*visit)(struct communicator *comm))
+{
+    ASSERT(lock_held());
+    if (world.count)
+        visit(&world);
+    for (struct communicator *comm = others; comm; comm = comm->hh.next)
+        if (comm->count)
+            visit(comm);
+}
+
+static struct communicator *allocate(MPI_Comm handle, int neighbours)
+{
+    struct communicator *comm = malloc(sizeof *comm + (size_t)neighbours * sizeof(struct neighbour));
+    if (comm)
+        *comm = (struct communicator){.handle = handle, .users = 1, .neighbours = (struct neighbour *)(comm + 1)};
+    return comm;
+}
+
+void comm_retain(struct communicator *comm)
+{
+    if (comm == &world)
+        return;
+    lock_take();
+    comm->users++;
+    lock_drop();
+}
+
+void comm_release(struct communicator *comm)
+{
+    if (!comm || comm == &world)
+        return;
+    lock_take();
+    bool last = --comm->users == 0;
+    if (last)
+        handover_forget(comm);
+    lock_drop();
+    if (!last)
+        return;
+    if (comm->freed && comm->errhandler != MPI_ERRHANDLER_NULL)
+        PMPI_Errhandler_free(&comm->errhandler);
+    ballot_leave(&comm->ballot);
+    free(comm);
+}
+
+bool comm_is_held(const struct communicator *comm)
+{
+    lock_take();
+    bool held = comm->users > 1;
+    lock_drop();
+    return held;
+}
+
+/* An entry with the same handle is left over from a call that the MPI refused. */
+static bool list(struct communicator *comm)
+{
+    lock_take();
+    struct communicator *stale = find_listed(comm->handle);
+    if (stale)
+        HASH_DEL(others, stale);
+    HASH_ADD(hh, others, handle, sizeof comm->handle, comm);
+    bool listed = TABLE_ADDED(comm);
+    if (listed)
+        handover_publish(comm);
+    lock_drop();
+    comm_release(stale);
+    return listed;
+}
+
+enum status comm_hold(MPI_Comm handle, struct communicator **held)
+{
+    if ((*held = handle == MPI_COMM_WORLD ? &world : NULL))
+        return STATUS_OK;
+    lock_take();
+    struct communicator *comm = comm_find(handle);
+    if (!comm && (comm = allocate(handle, 0)) && !list(comm)) {
+        free(comm);
+        comm = NULL;
+    }
+    if ((*held = comm))
+        comm->users++;
+    lock_drop();
+    return comm ? STATUS_OK : status_no_memory("the table of communicators");
+}
+
+/*
+ * A handler needs a communicator to be called on. A split, unlike a duplicate, copies no attribute. It is never freed,
+ * since the handler may run later.
+ */
+int comm_raise_class(const struct communicator *comm, int error_class)
+{
+    MPI_Comm substitute;
+    if (!comm->freed)
+        return error_raise_class(comm->handle, error_class);
+    if (comm->errhandler == MPI_ERRORS_RETURN)
+        return error_class;
+    if (comm->errhandler == MPI_ERRHANDLER_NULL || real.Comm_split(MPI_COMM_SELF, 0, 0, &substitute) != MPI_SUCCESS)
+        return error_raise_class(MPI_COMM_WORLD, error_class);
+    PMPI_Comm_set_errhandler(substitute, comm->errhandler);
+    return error_raise_class(substitute, error_class);
+}
+
+int comm_raise(const struct communicator *comm, enum status status)
+{
+    return status == STATUS_OK ? MPI_SUCCESS : comm_raise_class(comm, error_explain(status));
+}
+
 static int by_rank(const void *a, const void *b)
 {
     return ((const struct neighbour *)a)->rank - ((const struct neighbour *)b)->rank;
 }
 
-static struct known *allocate(MPI_Comm comm, uint64_t id, int capacity)
-{
-    struct known *known = calloc(1, sizeof *known + (size_t)capacity * sizeof(struct neighbour));
-    if (known) {
-        known->handle = comm;
-        known->id = id;
-    }
-    return known;
-}
-
-/* This must not fail, as the peers already count on this rank to know a token. */
 void comm_start(void)
 {
-    static union {
-        struct known known;
-        char room[sizeof(struct known) + LOCAL_RANKS_MAX * sizeof(struct neighbour)];
-    } storage;
+    world.handle = MPI_COMM_WORLD;
     if (!segment.count)
         return;
-    struct known *known = &storage.known;
-    known->handle = MPI_COMM_WORLD;
-    known->id = WORLD_ID;
-    PMPI_Comm_size(MPI_COMM_WORLD, &known->size);
-    known->own_rank = segment_world_rank(segment.self);
+    if (!(world.neighbours = malloc((size_t)segment.count * sizeof(struct neighbour)))) {
+        ballot_close_all();
+        return;
+    }
+    world.id = WORLD_ID;
+    PMPI_Comm_size(MPI_COMM_WORLD, &world.size);
+    world.own_rank = segment_world_rank(segment.self);
     for (int local_rank = 0; local_rank < segment.count; local_rank++) {
         int rank = segment_world_rank(local_rank);
-        if (local_rank != segment.self && rank >= 0 && rank < known->size)
-            known->neighbours[known->count++] = (struct neighbour){rank, local_rank};
+        if (local_rank != segment.self && rank >= 0 && rank < world.size)
+            world.neighbours[world.count++] = (struct neighbour){.rank = rank, .local_rank = local_rank};
     }
-    qsort(known->neighbours, (size_t)known->count, sizeof(struct neighbour), by_rank);
-    world = known;
+    qsort(world.neighbours, (size_t)world.count, sizeof(struct neighbour), by_rank);
 }
 
 void comm_stop(void)
 {
-    struct known *known = others;
+    struct communicator *comm = others;
     HASH_CLEAR(hh, others);
-    while (known) {
-        struct known *next = known->hh.next;
-        free(known);
-        known = next;
+    for (struct communicator *next; comm; comm = next) {
+        next = comm->hh.next;
+        comm_release(comm);
     }
-    world = NULL;
+    lock_take();
+    handover_forget(&world);
+    lock_drop();
+    free(world.neighbours);
+    world = (struct communicator){0};
 }
 
-static bool translate(const struct known *parent, struct known *child)
+static void add_neighbour(struct communicator *child, int rank, const struct neighbour *in_parent)
+{
+    child->neighbours[child->count++] = (struct neighbour){.rank = rank, .local_rank = in_parent->local_rank};
+}
+
+static bool translate(const struct communicator *parent, MPI_Comm parent_handle, struct communicator *child)
 {
     int ranks[LOCAL_RANKS_MAX], translated[LOCAL_RANKS_MAX];
     for (int i = 0; i < parent->count; i++)
@@ -152,7 +227,7 @@ static bool translate(const struct known *parent, struct known *child)
     MPI_Group from = MPI_GROUP_NULL, to = MPI_GROUP_NULL;
     bool done = PMPI_Comm_size(child->handle, &child->size) == MPI_SUCCESS &&
                 PMPI_Comm_rank(child->handle, &child->own_rank) == MPI_SUCCESS &&
-                PMPI_Comm_group(parent->handle, &from) == MPI_SUCCESS &&
+                PMPI_Comm_group(parent_handle, &from) == MPI_SUCCESS &&
                 PMPI_Comm_group(child->handle, &to) == MPI_SUCCESS &&
                 PMPI_Group_translate_ranks(from, parent->count, ranks, to, translated) == MPI_SUCCESS;
     if (from != MPI_GROUP_NULL)
@@ -162,73 +237,96 @@ static bool translate(const struct known *parent, struct known *child)
 
     for (int i = 0; done && i < parent->count; i++)
         if (translated[i] != MPI_UNDEFINED)
-            child->neighbours[child->count++] = (struct neighbour){translated[i], parent->neighbours[i].local_rank};
+            add_neighbour(child, translated[i], &parent->neighbours[i]);
     qsort(child->neighbours, (size_t)child->count, sizeof(struct neighbour), by_rank);
     return done;
 }
 
-static bool copy_ranks(const struct known *parent, struct known *child)
+static bool copy_ranks(const struct communicator *parent, struct communicator *child)
 {
     child->size = parent->size;
     child->own_rank = parent->own_rank;
-    child->count = parent->count;
-    memcpy(child->neighbours, parent->neighbours, (size_t)parent->count * sizeof(struct neighbour));
+    for (int i = 0; i < parent->count; i++)
+        add_neighbour(child, parent->neighbours[i].rank, &parent->neighbours[i]);
     return true;
 }
 
-static bool add(struct known *known)
+/* Siblings of one split must differ too, so the lowest local rank and the size go into the ID. */
+static uint64_t identify(const struct communicator *parent, const struct communicator *child)
 {
-    lock_take();
-    HASH_ADD(hh, others, handle, sizeof known->handle, known);
-    lock_drop();
-    return TABLE_ADDED(known);
+    int lowest = segment.self;
+    for (int i = 0; i < child->count; i++)
+        if (child->neighbours[i].local_rank < lowest)
+            lowest = child->neighbours[i].local_rank;
+    return table_mix(table_mix(parent->id, parent->children), (uint64_t)child->size << 32 | (unsigned)lowest);
 }
 
-/* A failure here is an error, not a fall-back: the peers would send tokens that this rank took for empty messages. */
-static int adopt(MPI_Comm comm, int rc, const MPI_Comm *handle, bool (*fill)(const struct known *, struct known *))
+/* This rank will not offer to take tokens on it, so its peers stage. They cannot tell that in a ballot. */
+static int go_without(int rc)
 {
-    struct known *parent = paused ? NULL : find(comm);
+    message_log(LOG_INFO, "a new communicator cannot use the same-node transport, and collectives no longer do");
+    ballot_close_all();
+    return rc;
+}
+
+static int adopt(MPI_Comm parent_handle, int rc, const MPI_Comm *handle, bool duplicate)
+{
+    struct communicator *parent = paused ? NULL : comm_find(parent_handle);
     if (!parent || parent->count == 0)
         return rc;
-    uint64_t id = table_mix(parent->id, ++parent->children);
+    parent->children++;
+    parent->lost_count |= rc != MPI_SUCCESS;
     if (rc != MPI_SUCCESS || *handle == MPI_COMM_NULL)
         return rc;
 
-    struct known *child = allocate(*handle, id, parent->count);
-    if (child && fill(parent, child) && add(child))
-        return rc;
+    struct communicator *child = parent->lost_count ? NULL : allocate(*handle, parent->count);
+    if (child && (duplicate ? copy_ranks(parent, child) : translate(parent, parent_handle, child))) {
+        child->id = identify(parent, child);
+        if (list(child))
+            return rc;
+    }
     free(child);
-    return error_raise(comm, status_no_memory("the table of communicators"));
+    return go_without(rc);
 }
 
 int comm_created(MPI_Comm parent, int rc, const MPI_Comm *child)
 {
-    return adopt(parent, rc, child, translate);
+    return adopt(parent, rc, child, false);
 }
 
 int comm_duplicated(MPI_Comm parent, int rc, const MPI_Comm *child)
 {
-    return adopt(parent, rc, child, copy_ranks);
+    return adopt(parent, rc, child, true);
 }
 
-int comm_destroy(int (*destroy)(MPI_Comm *), MPI_Comm *comm)
+int comm_destroy(int (*destroy)(MPI_Comm *), MPI_Comm *handle)
 {
-    struct known *known = NULL;
     lock_take();
+    struct communicator *comm = handle ? find_listed(*handle) : NULL;
     if (comm)
-        HASH_FIND(hh, others, comm, sizeof *comm, known);
-    if (known)
-        HASH_DEL(others, known);
+        HASH_DEL(others, comm);
+    bool in_use = comm && comm->users > 1;
     lock_drop();
-    if (!known)
-        return destroy(comm);
+    if (!comm)
+        return destroy(handle);
 
-    known->outer_dying = dying;
-    dying = known;
-    int rc = destroy(comm);
-    dying = known->outer_dying;
-    if (rc == MPI_SUCCESS || *comm == MPI_COMM_NULL || !add(known))
-        free(known);
+    MPI_Errhandler errhandler = MPI_ERRHANDLER_NULL;
+    if (in_use)
+        PMPI_Comm_get_errhandler(*handle, &errhandler);
+    comm->outer_dying = dying;
+    dying = comm;
+    int rc = destroy(handle);
+    dying = comm->outer_dying;
+    if (rc != MPI_SUCCESS && *handle != MPI_COMM_NULL && list(comm)) {
+        if (errhandler != MPI_ERRHANDLER_NULL)
+            PMPI_Errhandler_free(&errhandler);
+        return rc;
+    }
+    lock_take();
+    comm->errhandler = errhandler;
+    comm->freed = true;
+    lock_drop();
+    comm_release(comm);
     return rc;
 }
 

@@ -1,7 +1,7 @@
 /*
- * The communicators that the same-node transport serves: MPI_COMM_WORLD and what is derived from it by calls that all
- * of the parent's ranks make. Those calls come in one order everywhere, so the n-th child of a parent has the same ID
- * on every rank with no message sent. Any other communicator is unknown to all of its ranks alike, and is staged.
+ * What the engine knows of each communicator. The same-node transport serves MPI_COMM_WORLD and what is derived from
+ * it by calls that all of the parent's ranks make. Those calls come in one order everywhere, so the n-th child of a
+ * parent has the same ID on every rank with no message sent. Any other communicator has no neighbours, and is staged.
  */
 #ifndef GPUFERRY_MPI_CORE_COMM_H
 #define GPUFERRY_MPI_CORE_COMM_H
@@ -10,34 +10,76 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-/* The way to a peer on this node. */
-struct local_peer {
-    uint64_t comm;
+#include "base/status.h"
+#include "base/table.h"
+#include "mpi/core/handover.h"
+#include "node/ballot.h"
+
+/* Another of the communicator's ranks that is a local rank. */
+struct neighbour {
+    int rank;
+    int local_rank;
+    struct handover_peer handover;
+};
+
+/* The fields that change are under the lock. */
+struct communicator {
+    MPI_Comm handle;
+    uint64_t id;
+    uint64_t children;
+    bool lost_count; /* a constructor has failed, perhaps on this rank alone */
+    bool freed;
+    MPI_Errhandler errhandler; /* kept when it is freed */
+    size_t users;
+    int size;
     int own_rank;
-    int local_rank; /* -1 for MPI_ANY_SOURCE */
+    int count;
+    struct neighbour *neighbours; /* by rank */
+    struct handover_comm handover;
+    struct ballot ballot;
+    struct communicator *outer_dying;
+    UT_hash_handle hh;
 };
 
 void comm_start(void);
 void comm_stop(void);
 
-/* Whether zero-length messages to or from `rank`, which may be MPI_ANY_SOURCE, may be tokens. */
-bool comm_local_peer(MPI_Comm comm, int rank, struct local_peer *peer);
+/* NULL for one that the engine has not met. The result is good for as long as the application's call may use it. */
+struct communicator *comm_find(MPI_Comm comm);
 
-/* The communicator's size if all of its ranks are local ranks of this node's transport; else 0. */
-int comm_local_size(MPI_Comm comm);
+/* Keeps what is known of a communicator for a pending operation. The application can still free it meanwhile. */
+enum status comm_hold(MPI_Comm comm, struct communicator **held);
+void comm_retain(struct communicator *comm);
+void comm_release(struct communicator *comm);
+bool comm_is_held(const struct communicator *comm);
 
-/* For such a communicator: this rank, and each rank's local rank. False, on all of them, if any local rank has
- * declined. */
-bool comm_local_ranks(MPI_Comm comm, int *rank, int local_ranks[]);
+/* error_raise and error_raise_class, even if it has been freed. */
+int comm_raise(const struct communicator *comm, enum status status);
+int comm_raise_class(const struct communicator *comm, int error_class);
 
-/* Follow a constructor that returned `rc`, and return its result. A duplicate may not be usable yet. */
+/* NULL unless that rank takes part in the transport. These two take NULL for `comm`. */
+struct neighbour *comm_neighbour(const struct communicator *comm, int rank);
+
+/* Whether a receive from `source`, which may be MPI_ANY_SOURCE, can match a neighbour's message. */
+static inline bool comm_is_near(const struct communicator *comm, int source)
+{
+    return comm && comm->count > 0 && (source == MPI_ANY_SOURCE || comm_neighbour(comm, source));
+}
+
+/* For a communicator whose ranks are all local: each one's local rank. False, on all of them, if any has declined. */
+bool comm_local_ranks(const struct communicator *comm, int local_ranks[]);
+
+/* Calls `visit` for each one that has neighbours. The caller holds the lock. */
+void comm_for_each(void (*visit)(struct communicator *comm));
+
+/* Follow a constructor that returned `rc`, and return it. A duplicate may not be usable yet. */
 int comm_created(MPI_Comm parent, int rc, const MPI_Comm *child);
 int comm_duplicated(MPI_Comm parent, int rc, const MPI_Comm *child);
 
 /* Calls `destroy`, which is the MPI's Comm_free or Comm_disconnect. */
 int comm_destroy(int (*destroy)(MPI_Comm *), MPI_Comm *comm);
 
-/* What this thread creates in between is the MPI's own affair, and stays unknown. */
+/* What this thread creates in between is the MPI's own affair, and has no neighbours. */
 void comm_tracking_pause(void);
 void comm_tracking_resume(void);
 

@@ -7,6 +7,7 @@
 #include "base/tuning.h"
 #include "cuda/driver.h"
 #include "loader/engine.h"
+#include "mpi/core/early.h"
 #include "mpi/core/lock.h"
 #include "mpi/core/request.h"
 #include "real.h"
@@ -101,6 +102,8 @@ int freed_add(MPI_Request *handle)
 {
     static struct chore chore = {.step = at_end_of_call};
     struct request *request = request_of(handle);
+    if (!request && early_any())
+        early_free(handle);
     if (!request)
         return real.Request_free(handle);
 

@@ -4,9 +4,12 @@
 
 #include "base/table.h"
 #include "mpi/core/comm.h"
+#include "mpi/core/freed.h"
 #include "mpi/core/lock.h"
+#include "mpi/core/progress.h"
 #include "mpi/datatype/layout.h"
 #include "mpi/datatype/type.h"
+#include "mpi/route/quirks.h"
 #include "real.h"
 
 /* Lasts from a handle's first hold until it is freed. */
@@ -95,9 +98,14 @@ int handle_free_comm(MPI_Comm *comm)
     return MPI_SUCCESS;
 }
 
-/* This one is collective, so it cannot be put off; nor may anything be pending on the communicator. */
+/* This one is collective, so it cannot be put off. The MPI would wait in vain for requests that the shim has kept. */
 int handle_disconnect_comm(MPI_Comm *comm)
 {
+    const struct communicator *known = comm && quirks.disconnect_awaits_requests ? comm_find(*comm) : NULL;
+    while (known && freed_count > 0 && comm_is_held(known)) {
+        freed_finish();
+        progress_turn();
+    }
     if (comm)
         postpone_free(&comms, (uintptr_t)*comm, false);
     return comm_destroy(real.Comm_disconnect, comm);

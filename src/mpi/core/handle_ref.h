@@ -1,4 +1,7 @@
-/* Keeps a handle valid for a pending operation: the application's MPI_Comm_free or MPI_Type_free waits for release. */
+/*
+ * Keeps a handle valid for an operation that will pass it to the MPI again: the application's MPI_Comm_free or
+ * MPI_Type_free waits for release. That delays attribute destructors, so what only raises errors uses comm_hold.
+ */
 #ifndef GPUFERRY_MPI_CORE_HANDLE_REF_H
 #define GPUFERRY_MPI_CORE_HANDLE_REF_H
 

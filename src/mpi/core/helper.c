@@ -95,8 +95,8 @@ void helper_stop(void)
     if (helper_running) {
         stopping = true;
         call();
-        pthread_join(thread, NULL);
-        helper_running = false;
+        /* exit may have been called by a signal handler, in a thread that holds a lock which the helper wants. */
+        helper_running = pthread_timedjoin_np(thread, NULL, &(struct timespec){.tv_sec = time(NULL) + 5}) != 0;
     }
     pthread_mutex_unlock(&lock);
 }

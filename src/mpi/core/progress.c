@@ -5,6 +5,7 @@
 #include "mpi/core/progress.h"
 
 #include <pthread.h>
+#include <sched.h>
 
 #include "base/assertion.h"
 #include "base/table.h"
@@ -12,6 +13,7 @@
 #include "cuda/driver.h"
 #include "cuda/kernel.h"
 #include "cuda/pool.h"
+#include "mpi/core/handover.h"
 #include "mpi/core/helper.h"
 #include "mpi/core/lock.h"
 #include "node/node.h"
@@ -111,6 +113,8 @@ static bool poll(struct progress_op *op, int steps)
         unlist(op);
     unlock_list();
     polled = op;
+    if (!mine)
+        sched_yield(); /* the thread that has it may be bound to this core */
     return mine && run(op, steps);
 }
 
@@ -186,6 +190,7 @@ void progress_end_call(void)
         step_list(1);
     do_chores(false);
     if (cuda_in_use()) {
+        handover_wake();
         node_progress(false);
         kernel_progress();
         pool_progress();

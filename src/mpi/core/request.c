@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "base/tuning.h"
+#include "mpi/core/early.h"
 #include "mpi/core/error.h"
 #include "mpi/core/lock.h"
 #include "mpi/route/quirks.h"
@@ -180,10 +181,17 @@ static bool deliver(struct progress_op *op)
 {
     struct request *request = PROGRESS_OWNER(op, struct request, delivery);
     enum status status = STATUS_OK;
-    if (!request->kind->deliver(request->owner, request->rc, &status))
+    if (request->kind->deliver && !request->kind->deliver(request->owner, request->rc, &status))
         return false;
     outcome_note(&op->outcome, status);
     return true;
+}
+
+void request_inner_done(struct request *request, int rc)
+{
+    request->rc = rc;
+    request->delivering = true;
+    progress_start(&request->delivery, deliver);
 }
 
 static enum progress poll_inner(struct request *request)
@@ -191,11 +199,10 @@ static enum progress poll_inner(struct request *request)
     if (!request->delivering) {
         int done = 0;
         request->status = (MPI_Status){0}; /* MPICH leaves some fields as it finds them */
-        request->rc = real.Test(&request->inner, &done, &request->status);
-        if (!done && request->rc == MPI_SUCCESS)
+        int rc = real.Test(&request->inner, &done, &request->status);
+        if (!done && rc == MPI_SUCCESS)
             return PROGRESS_WAITING;
-        request->delivering = true;
-        progress_start(&request->delivery, deliver);
+        request_inner_done(request, rc);
     }
     if (!progress_poll(&request->delivery))
         return PROGRESS_MOVING;
@@ -288,6 +295,8 @@ int request_start_all(int count, MPI_Request *handles)
 int request_cancel(MPI_Request *handle)
 {
     struct request *request = request_of(handle);
+    if (!request && early_any())
+        early_cancel(handle);
     if (!request)
         return real.Cancel(handle);
     if (request->state != REQUEST_ACTIVE)

@@ -34,6 +34,9 @@ struct request_kind {
     /* Runs once, when the request is gone for good. */
     void (*destroy)(void *owner);
 
+    /* An MPI may get several of these mixed up, unless its own MPI_Waitall takes them in their order. */
+    bool waited_in_order;
+
     /* The rest is for operations that drive the MPI by themselves. `poll` is called until it says they are done. */
     enum progress (*poll)(void *owner, int *rc, MPI_Status *status);
 
@@ -94,6 +97,9 @@ struct request *request_lookup(MPI_Request handle);
 
 /* It never waits. A request that is not active is done. */
 enum progress request_poll(struct request *request);
+
+/* For a kind without `poll`, when some other call has completed the MPI's request and set `inner` and `status`. */
+void request_inner_done(struct request *request, int rc);
 
 /* For a request that the application has freed, once it is done. */
 void request_destroy(struct request *request);

@@ -8,6 +8,7 @@
 #include <stdlib.h>
 
 #include "base/tuning.h"
+#include "mpi/core/early.h"
 #include "mpi/core/error.h"
 #include "mpi/core/lock.h"
 #include "mpi/core/request.h"
@@ -100,7 +101,7 @@ int wait_is_complete(MPI_Request handle)
     return request ? is_done(request) : real.MPIX_Request_is_complete(handle);
 }
 
-int wait_one(enum wait_mode mode, MPI_Request *handle, int *flag, MPI_Status *status)
+static int complete_one(enum wait_mode mode, MPI_Request *handle, int *flag, MPI_Status *status)
 {
     struct request *request = request_of(handle);
     if (!request)
@@ -146,6 +147,125 @@ static int real_all(const struct batch *batch, int *flag, MPI_Status *statuses)
                                     : real.Request_get_status_all(batch->count, batch->handles, flag, statuses);
 }
 
+static bool poll_all(const struct batch *batch, bool in_order_too)
+{
+    bool all = true;
+    for (struct request *request = batch->first; request; request = request->next)
+        all &= (!in_order_too && request->kind->waited_in_order) || is_done(request);
+    return all;
+}
+
+/*
+ * One stand-in is awaited at a time, which is quickest. Now and then all get a turn: a peer may be waiting for any.
+ * With `deadline`, which starts at 0, it leaves out those that the MPI must wait for, and is false if it gives up.
+ */
+static bool bring_all_to(enum progress goal, const struct batch *batch, uint64_t *deadline)
+{
+    for (struct request *request = batch->first; request; request = request->next) {
+        for (size_t turn = 1; !(deadline && request->kind->waited_in_order) && request_poll(request) < goal; turn++) {
+            progress_turn();
+            if (turn % (WAITALL_TURNS + (size_t)batch->count) != 0 || poll_all(batch, !deadline) || !deadline)
+                continue;
+            *deadline = *deadline ? *deadline : clock_now() + WAITALL_PATIENCE;
+            if (clock_now() > *deadline)
+                return false;
+        }
+    }
+    return true;
+}
+
+static bool any_failed(const struct batch *batch)
+{
+    for (const struct request *request = batch->first; request; request = request->next)
+        if (request->state == REQUEST_COMPLETE && request->rc != MPI_SUCCESS)
+            return true;
+    return false;
+}
+
+/* An MPI_Waitall that can return from a failure while other requests are pending, once they have had their time. */
+static int wait_one_by_one(int count, MPI_Request *handles, MPI_Status *statuses, uint64_t deadline)
+{
+    bool *over = calloc((size_t)count, sizeof *over), failed = false, last_pass = false;
+    if (!over)
+        return error_raise(MPI_COMM_WORLD, status_no_memory("a list of requests"));
+    deadline = deadline ? deadline : clock_now() + WAITALL_PATIENCE;
+    for (int left = count; left > 0 && !last_pass;) {
+        last_pass = failed && clock_now() > deadline;
+        for (int i = 0; i < count; i++) {
+            if (over[i])
+                continue;
+            MPI_Status *status = statuses == MPI_STATUSES_IGNORE ? MPI_STATUS_IGNORE : &statuses[i];
+            int done = 0, rc = complete_one(WAIT_TEST, &handles[i], &done, status);
+            failed |= rc != MPI_SUCCESS;
+            left -= over[i] = done || rc != MPI_SUCCESS;
+            if (status != MPI_STATUS_IGNORE)
+                status->MPI_ERROR = over[i] ? rc : MPI_ERR_PENDING;
+        }
+    }
+    free(over);
+    return failed ? MPI_ERR_IN_STATUS : MPI_SUCCESS;
+}
+
+static bool awaits_mpi(const struct request *request)
+{
+    return request->kind->waited_in_order && request->state == REQUEST_ACTIVE && !request->delivering;
+}
+
+/* The MPI waits for its own requests, and for those behind the stand-ins that it must take in order. */
+static int wait_in_mpi(const struct batch *batch, MPI_Status *statuses)
+{
+    bool lent = false;
+    for (struct request *request = batch->first; request; request = request->next)
+        lent |= awaits_mpi(request);
+    if (!lent)
+        return batch->others || statuses != MPI_STATUSES_IGNORE ? real_all(batch, NULL, statuses) : MPI_SUCCESS;
+    MPI_Status *own = NULL;
+    if (statuses == MPI_STATUSES_IGNORE && !(statuses = own = calloc((size_t)batch->count, sizeof *own)))
+        return error_raise(MPI_COMM_WORLD, status_no_memory("a list of statuses"));
+
+    for (struct request *request = batch->first; request; request = request->next)
+        if (awaits_mpi(request))
+            batch->handles[position(request)] = request->inner;
+    int rc = real_all(batch, NULL, statuses);
+    for (struct request *request = batch->first; request; request = request->next) {
+        const MPI_Status *status = &statuses[position(request)];
+        int result = rc == MPI_SUCCESS ? rc : error_is(rc, MPI_ERR_IN_STATUS) ? status->MPI_ERROR : MPI_ERR_PENDING;
+        if (!awaits_mpi(request) || result == MPI_ERR_PENDING)
+            continue;
+        request->inner = batch->handles[position(request)];
+        request->status = *status;
+        request_inner_done(request, result);
+    }
+    free(own);
+    return rc;
+}
+
+/* Completes the call once the MPI has given `rc` for the others, and every stand-in is done. */
+static int retire_all(struct batch *batch, int rc, MPI_Status *statuses)
+{
+    for (struct request *request = batch->first; request; request = request->next)
+        if (request->state == REQUEST_COMPLETE)
+            rc = add_result(request, rc, statuses, position(request), batch->count);
+    return batch_close(batch, batch->count, rc);
+}
+
+/* Every copy is queued before any is waited for. No peer needs this rank's shim, so it may block in the MPI. */
+static int block_for_all(struct batch *batch, MPI_Request *handles, MPI_Status *statuses)
+{
+    uint64_t deadline = 0;
+    bool done = bring_all_to(PROGRESS_MATCHED, batch, &deadline) && bring_all_to(PROGRESS_DONE, batch, &deadline);
+    if (quirks.waitall_stops_at_error && (!done || (batch->others && any_failed(batch)))) {
+        batch_close(batch, 0, MPI_SUCCESS);
+        return wait_one_by_one(batch->count, handles, statuses, deadline);
+    }
+    int rc = wait_in_mpi(batch, statuses);
+    if (rc != MPI_SUCCESS && !error_is(rc, MPI_ERR_IN_STATUS))
+        return batch_close(batch, 0, rc);
+    bring_all_to(PROGRESS_MATCHED, batch, NULL);
+    bring_all_to(PROGRESS_DONE, batch, NULL);
+    return retire_all(batch, rc, statuses);
+}
+
 /* An incomplete request takes the place of each active stand-in, so that none is retired unless one has failed. */
 static int test_others(const struct batch *batch, MPI_Status *statuses)
 {
@@ -164,67 +284,28 @@ static int test_others(const struct batch *batch, MPI_Status *statuses)
     return rc;
 }
 
-static int poll_all(const struct batch *batch, MPI_Status *statuses, bool *all)
+static int complete_all(enum wait_mode mode, int count, MPI_Request *handles, int *flag, MPI_Status *statuses)
 {
-    *all = true;
-    for (struct request *request = batch->first; request; request = request->next)
-        *all &= is_done(request);
-    if (*all)
-        return MPI_SUCCESS;
-    progress_turn();
-    return test_others(batch, statuses);
-}
-
-/* One stand-in is awaited at a time, which is quickest. Now and then all get a turn: a peer may be waiting for any. */
-static int bring_all_to(enum progress goal, const struct batch *batch, MPI_Status *statuses)
-{
-    int rc = MPI_SUCCESS;
-    bool all;
-    for (struct request *request = batch->first; request && rc == MPI_SUCCESS; request = request->next) {
-        for (size_t turn = 1; rc == MPI_SUCCESS && request_poll(request) < goal; turn++) {
-            progress_turn();
-            if (turn % (WAITALL_TURNS + (size_t)batch->count) == 0)
-                rc = poll_all(batch, statuses, &all);
-        }
-    }
-    return rc;
-}
-
-/* Every copy is queued before any is waited for. */
-static int complete_all(const struct batch *batch, MPI_Status *statuses, bool *all)
-{
-    if (batch->mode != WAIT_BLOCK)
-        return poll_all(batch, statuses, all);
-    int rc = bring_all_to(PROGRESS_MATCHED, batch, statuses);
-    if (rc == MPI_SUCCESS)
-        rc = bring_all_to(PROGRESS_DONE, batch, statuses);
-    *all = rc == MPI_SUCCESS;
-    return rc;
-}
-
-int wait_all(enum wait_mode mode, int count, MPI_Request *handles, int *flag, MPI_Status *statuses)
-{
-    if (mode == WAIT_BLOCK && !request_any())
-        return real.Waitall(count, handles, statuses);
     struct batch batch;
     enum status opened = batch_open(&batch, mode, count, handles);
     if (opened != STATUS_OK)
         return error_raise(MPI_COMM_WORLD, opened);
     if (!batch.active || (mode != WAIT_BLOCK && !flag))
         return batch_close(&batch, 0, real_all(&batch, flag, statuses));
+    if (mode == WAIT_BLOCK)
+        return block_for_all(&batch, handles, statuses);
 
-    bool all = false;
-    int rc = complete_all(&batch, statuses, &all);
-    if (all && (batch.others || mode != WAIT_BLOCK || statuses != MPI_STATUSES_IGNORE))
+    int rc;
+    *flag = 0;
+    if (poll_all(&batch, true)) {
         rc = real_all(&batch, flag, statuses);
-    else if (mode != WAIT_BLOCK)
-        *flag = 0;
-    if (rc == MPI_SUCCESS ? mode != WAIT_BLOCK && !*flag : !error_is(rc, MPI_ERR_IN_STATUS))
+    } else {
+        progress_turn();
+        rc = test_others(&batch, statuses);
+    }
+    if (rc == MPI_SUCCESS ? !*flag : !error_is(rc, MPI_ERR_IN_STATUS))
         return batch_close(&batch, 0, rc);
-    for (struct request *request = batch.first; request; request = request->next)
-        if (request->state == REQUEST_COMPLETE)
-            rc = add_result(request, rc, statuses, position(request), count);
-    return batch_close(&batch, count, rc);
+    return retire_all(&batch, rc, statuses);
 }
 
 static int real_any(const struct batch *batch, int *index, int *flag, MPI_Status *status)
@@ -246,7 +327,7 @@ static int any_other(enum wait_mode mode, int count, MPI_Request *handles, int *
 }
 
 /* It looks no further than the first completed stand-in, since it is called once for each request of a long array. */
-int wait_any(enum wait_mode mode, int count, MPI_Request *handles, int *index, int *flag, MPI_Status *status)
+static int complete_any(enum wait_mode mode, int count, MPI_Request *handles, int *index, int *flag, MPI_Status *status)
 {
     if (!request_any() || !handles || !index || (mode != WAIT_BLOCK && !flag))
         return any_other(mode, count, handles, index, flag, status);
@@ -265,7 +346,7 @@ int wait_any(enum wait_mode mode, int count, MPI_Request *handles, int *index, i
             active = true;
             if (is_done(request)) {
                 *index = i;
-                return wait_one(mode, &handles[i], flag, status);
+                return complete_one(mode, &handles[i], flag, status);
             }
         }
         if (!active)
@@ -289,7 +370,8 @@ static int real_some(const struct batch *batch, enum wait_mode mode, int *done, 
                                                                               indices, statuses);
 }
 
-int wait_some(enum wait_mode mode, int count, MPI_Request *handles, int *done, int *indices, MPI_Status *statuses)
+static int complete_some(enum wait_mode mode, int count, MPI_Request *handles, int *done, int *indices,
+                         MPI_Status *statuses)
 {
     struct batch batch;
     enum status opened = batch_open(&batch, mode, count, handles);
@@ -318,4 +400,65 @@ int wait_some(enum wait_mode mode, int count, MPI_Request *handles, int *done, i
             progress_turn();
     } while (mode == WAIT_BLOCK && *done == 0);
     return batch_close(&batch, count, rc);
+}
+
+static MPI_Status *status_at(MPI_Status *statuses, int index)
+{
+    return statuses == MPI_STATUSES_IGNORE ? MPI_STATUS_IGNORE : &statuses[index];
+}
+
+/* After a failure any request may have gone, and no status is believed. */
+static int unwatch(struct early_watch *watch, int rc)
+{
+    for (int i = 0; rc != MPI_SUCCESS && i < watch->count; i++)
+        early_check(watch, i, false, MPI_STATUS_IGNORE);
+    early_unwatch(watch);
+    return rc;
+}
+
+int wait_one(enum wait_mode mode, MPI_Request *handle, int *flag, MPI_Status *status)
+{
+    if (!early_any())
+        return complete_one(mode, handle, flag, status);
+    struct early_watch watch;
+    early_watch(&watch, 1, handle);
+    int rc = complete_one(mode, handle, flag, status);
+    early_check(&watch, 0, rc == MPI_SUCCESS, status);
+    return unwatch(&watch, rc);
+}
+
+int wait_all(enum wait_mode mode, int count, MPI_Request *handles, int *flag, MPI_Status *statuses)
+{
+    if (!early_any())
+        return complete_all(mode, count, handles, flag, statuses);
+    struct early_watch watch;
+    early_watch(&watch, count, handles);
+    int rc = complete_all(mode, count, handles, flag, statuses);
+    for (int i = 0; rc == MPI_SUCCESS && i < watch.count && (mode == WAIT_BLOCK || *flag); i++)
+        early_check(&watch, i, true, status_at(statuses, i));
+    return unwatch(&watch, rc);
+}
+
+int wait_any(enum wait_mode mode, int count, MPI_Request *handles, int *index, int *flag, MPI_Status *status)
+{
+    if (!early_any())
+        return complete_any(mode, count, handles, index, flag, status);
+    struct early_watch watch;
+    early_watch(&watch, count, handles);
+    int rc = complete_any(mode, count, handles, index, flag, status);
+    if (rc == MPI_SUCCESS && watch.count)
+        early_check(&watch, *index, true, status);
+    return unwatch(&watch, rc);
+}
+
+int wait_some(enum wait_mode mode, int count, MPI_Request *handles, int *done, int *indices, MPI_Status *statuses)
+{
+    if (!early_any())
+        return complete_some(mode, count, handles, done, indices, statuses);
+    struct early_watch watch;
+    early_watch(&watch, count, handles);
+    int rc = complete_some(mode, count, handles, done, indices, statuses);
+    for (int i = 0; rc == MPI_SUCCESS && watch.count && i < *done; i++)
+        early_check(&watch, indices[i], true, status_at(statuses, i));
+    return unwatch(&watch, rc);
 }

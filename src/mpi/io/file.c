@@ -69,7 +69,8 @@ static void destroy(void *owner)
     free(transfer);
 }
 
-static const struct request_kind transfer_kind = {.deliver = deliver, .raise = raise_failure, .destroy = destroy};
+static const struct request_kind transfer_kind = {
+    .deliver = deliver, .raise = raise_failure, .destroy = destroy, .waited_in_order = true};
 
 static int finish(struct transfer *transfer, int rc)
 {

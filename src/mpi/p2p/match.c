@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "base/table.h"
+#include "base/tuning.h"
 #include "mpi/core/lock.h"
 #include "mpi/datatype/bytes.h"
 #include "node/inbox.h"
@@ -25,6 +26,7 @@ void match_enter(struct posted_recv *posted)
 {
     ASSERT(lock_held());
     posted->order = next_order++;
+    posted->pass_over_at = 0;
     posted->queue = NULL;
     DL_APPEND(unsorted, posted);
 }
@@ -124,10 +126,36 @@ static void finish(struct posted_recv *posted, struct record *record)
         DL_APPEND(awaited, posted);
 }
 
-/* Settles `posted`, or else the first in the chain of receives that stand before it. False if none could be. */
-static bool settle_one(struct posted_recv *posted)
+static struct record *take_record(const struct communicator *comm, const struct envelope *envelope)
 {
-    while (has_arrived(posted)) {
+    struct record *record = inbox_first(envelope, true);
+    if (!record)
+        handover_note_empty_seen(comm, envelope->source, envelope->tag);
+    return record;
+}
+
+/* For a receive that has matched, and was incomplete at `now` or later. */
+static bool pass_over(struct posted_recv *posted, uint64_t now)
+{
+    if (!posted->pass_over_at)
+        posted->pass_over_at = clock_now() + (lock_needed ? THREADED_MATCH_PATIENCE : MATCH_PATIENCE);
+    if (now < posted->pass_over_at || posted->state != POSTED_RECV_OPEN)
+        return false;
+    leave(posted);
+    posted->local = false;
+    return posted->passed_over = true;
+}
+
+/*
+ * Settles `posted`, or else the first in the chain of receives that stand before it. False if none could be. `matched`
+ * says that it is known to have a message.
+ */
+static bool settle_one(struct posted_recv *posted, bool matched)
+{
+    for (;; matched = true) {
+        uint64_t now = posted->pass_over_at ? clock_now() : 0;
+        if (!has_arrived(posted))
+            return matched && pass_over(posted, now);
         if (posted->rc != MPI_SUCCESS || !bytes_none_in(&posted->status)) {
             finish(posted, NULL);
             return true;
@@ -136,12 +164,11 @@ static bool settle_one(struct posted_recv *posted)
         inbox_collect();
         struct posted_recv *earliest = inbox_has_token(&envelope) ? find_earliest(&envelope) : NULL;
         if (!earliest || earliest == posted) {
-            finish(posted, inbox_first(&envelope, true));
+            finish(posted, take_record(posted->comm, &envelope));
             return true;
         }
         posted = earliest;
     }
-    return false;
 }
 
 static void claim(struct posted_recv *posted)
@@ -154,22 +181,28 @@ static void claim(struct posted_recv *posted)
 bool match_settle(struct posted_recv *posted)
 {
     ASSERT(lock_held());
-    if (!posted->local && has_arrived(posted))
+    if (!posted->local && posted->state != POSTED_RECV_SETTLED && has_arrived(posted)) {
         posted->state = POSTED_RECV_SETTLED;
-    while (posted->local && posted->state != POSTED_RECV_SETTLED && settle_one(posted))
+        if (posted->passed_over && posted->rc == MPI_SUCCESS && bytes_none_in(&posted->status))
+            posted->rc = comm_raise(posted->comm, status_fail(STATUS_FAILED, "Set GPUFERRY_IPC=off.",
+                                                              "the MPI completed a zero-length message so late that a "
+                                                              "later receive may have been given its data"));
+    }
+    while (posted->local && posted->state != POSTED_RECV_SETTLED && settle_one(posted, false))
         continue;
     claim(posted);
     return posted->state == POSTED_RECV_SETTLED;
 }
 
-bool match_probe(const struct envelope *envelope, bool take, struct record **record)
+bool match_probe(const struct communicator *comm, const MPI_Status *seen, bool take, struct record **record)
 {
+    const struct envelope *envelope = &(struct envelope){comm->id, seen->MPI_SOURCE, seen->MPI_TAG};
     ASSERT(lock_held());
     inbox_collect();
     for (struct posted_recv *earliest; inbox_has_token(envelope) && (earliest = find_earliest(envelope));)
-        if (!settle_one(earliest))
+        if (!settle_one(earliest, true))
             return false;
-    *record = inbox_first(envelope, take);
+    *record = take ? take_record(comm, envelope) : inbox_first(envelope, false);
     return true;
 }
 
@@ -181,7 +214,7 @@ struct posted_recv *match_take_awaited(void)
     if (!awaited && match_any_posted()) {
         inbox_collect();
         if (inbox_next_awaited(&envelope) && (posted = find_earliest(&envelope)))
-            settle_one(posted);
+            settle_one(posted, false);
     }
     if ((posted = awaited))
         claim(posted);

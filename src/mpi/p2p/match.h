@@ -3,8 +3,9 @@
  *
  * Records with one envelope are in sending order, and the MPI gives those messages to receives in posting order, but
  * receives complete in any order. So before a receive takes its record, every earlier receive that could have matched
- * the same envelope is settled. Each of those has matched something already, or it would have got this message, so the
- * wait is bounded. The caller holds the lock throughout.
+ * the same envelope is settled. Each of those has matched something already, or it would have got this message. One
+ * that stays incomplete has a long message, whose sender may be away, and is passed over. The caller holds the lock
+ * throughout.
  */
 #ifndef GPUFERRY_MPI_P2P_MATCH_H
 #define GPUFERRY_MPI_P2P_MATCH_H
@@ -12,6 +13,7 @@
 #include <mpi.h>
 #include <stdbool.h>
 
+#include "mpi/core/comm.h"
 #include "node/shared.h"
 
 struct posted_recv {
@@ -19,12 +21,14 @@ struct posted_recv {
     enum { POSTED_RECV_OPEN, POSTED_RECV_TESTING, POSTED_RECV_ARRIVED, POSTED_RECV_SETTLED } state;
     bool local;   /* its message may be a token; then `wanted` is set, and may hold wildcards */
     bool awaited; /* settled, and listed for match_take_awaited */
+    bool passed_over;
+    struct communicator *comm; /* held */
     struct envelope wanted;
     int rc;
     MPI_Status status;
     struct record *record; /* once settled: the token's, or NULL for any other message */
 
-    uint64_t order;
+    uint64_t order, pass_over_at;
     struct match_queue *queue;
     struct posted_recv *prev, *next;
 };
@@ -36,7 +40,7 @@ void match_enter(struct posted_recv *posted);
 bool match_settle(struct posted_recv *posted);
 
 /* For a probe that found a zero-length message: settles what stands before it, and if it can, gives the record. */
-bool match_probe(const struct envelope *envelope, bool take, struct record **record);
+bool match_probe(const struct communicator *comm, const MPI_Status *seen, bool take, struct record **record);
 
 bool match_any_posted(void);
 

@@ -1,7 +1,7 @@
 /*
- * Persistent sends and receives. One that needs the shim begins a nonblocking operation at each start, so that every
+ * Persistent sends and receives. One on device memory begins a nonblocking operation at each start, so that every
  * start takes the best route of the moment. Both follow the MPI's own call, which returned `rc` and has checked the
- * arguments, and replace its request.
+ * arguments.
  */
 #ifndef GPUFERRY_MPI_P2P_PERSISTENT_H
 #define GPUFERRY_MPI_P2P_PERSISTENT_H

@@ -3,9 +3,8 @@
 #include <stdlib.h>
 
 #include "base/table.h"
-#include "mpi/core/comm.h"
+#include "mpi/core/early.h"
 #include "mpi/core/error.h"
-#include "mpi/core/handle_ref.h"
 #include "mpi/core/lock.h"
 #include "mpi/core/request.h"
 #include "mpi/datatype/bytes.h"
@@ -15,7 +14,7 @@
 /* A message between its matched probe and its receive. */
 struct taken {
     MPI_Message message;
-    MPI_Comm comm;
+    struct communicator *comm; /* held */
     struct record *record;
     struct taken *next;
     UT_hash_handle hh;
@@ -24,7 +23,6 @@ struct taken {
 struct probe {
     int source, tag;
     MPI_Comm comm;
-    uint64_t comm_id;
     MPI_Message *message; /* NULL unless the probe is matched */
     struct record *record;
 };
@@ -39,8 +37,7 @@ static int probe_local(struct probe *probe, int *found, MPI_Status *status)
     lock_take();
     int rc = real.Iprobe(probe->source, probe->tag, probe->comm, found, &seen);
     if (rc == MPI_SUCCESS && *found && bytes_none_in(&seen))
-        *found = match_probe(&(struct envelope){probe->comm_id, seen.MPI_SOURCE, seen.MPI_TAG}, probe->message != NULL,
-                             &probe->record);
+        *found = match_probe(comm_find(probe->comm), &seen, probe->message != NULL, &probe->record);
     if (rc == MPI_SUCCESS && *found && probe->message)
         rc = real.Improbe(seen.MPI_SOURCE, seen.MPI_TAG, probe->comm, found, probe->message, &seen);
     if (rc == MPI_SUCCESS && *found && probe->record)
@@ -54,16 +51,8 @@ static int probe_local(struct probe *probe, int *found, MPI_Status *status)
     return rc;
 }
 
-static int run(struct probe *probe, bool blocking, int *flag, MPI_Status *status)
+static int real_probe(const struct probe *probe, bool blocking, int *flag, MPI_Status *status)
 {
-    struct local_peer peer;
-    if (comm_local_peer(probe->comm, probe->source, &peer) && flag) {
-        int rc;
-        probe->comm_id = peer.comm;
-        while ((rc = probe_local(probe, flag, status)) == MPI_SUCCESS && !*flag && blocking)
-            progress_turn();
-        return rc;
-    }
     if (probe->message)
         return blocking ? real.Mprobe(probe->source, probe->tag, probe->comm, probe->message, status)
                         : real.Improbe(probe->source, probe->tag, probe->comm, flag, probe->message, status);
@@ -71,10 +60,24 @@ static int run(struct probe *probe, bool blocking, int *flag, MPI_Status *status
                     : real.Iprobe(probe->source, probe->tag, probe->comm, flag, status);
 }
 
+static int run(struct probe *probe, bool blocking, int *flag, MPI_Status *status)
+{
+    struct early early = {0};
+    int rc;
+    if (!flag || early_begin(&early, probe->comm, probe->source, probe->tag, false)) {
+        rc = real_probe(probe, blocking, flag, status);
+        early_end(&early, rc == MPI_SUCCESS && probe->message && flag && *flag, status);
+        return rc;
+    }
+    while ((rc = probe_local(probe, flag, status)) == MPI_SUCCESS && !*flag && blocking)
+        progress_turn();
+    return rc;
+}
+
 int probe_plain(bool blocking, int source, int tag, MPI_Comm comm, int *flag, MPI_Status *status)
 {
     int found = 1;
-    return run(&(struct probe){source, tag, comm, 0, NULL, NULL}, blocking, blocking ? &found : flag, status);
+    return run(&(struct probe){source, tag, comm, NULL, NULL}, blocking, blocking ? &found : flag, status);
 }
 
 static void remember(struct taken *taken)
@@ -105,7 +108,7 @@ static struct taken *recall(MPI_Message message)
 static void forget(struct taken *taken)
 {
     if (taken)
-        handle_unref_comm(taken->comm);
+        comm_release(taken->comm);
     free(taken);
 }
 
@@ -118,17 +121,17 @@ int probe_matched(bool blocking, int source, int tag, MPI_Comm comm, int *flag, 
 
     /* All that can fail comes before the message is taken. */
     struct taken *taken = malloc(sizeof *taken);
-    enum status reserved = taken ? handle_ref_comm(comm) : status_no_memory("the table of probed messages");
+    enum status reserved = taken ? comm_hold(comm, &taken->comm) : status_no_memory("the table of probed messages");
     if (reserved != STATUS_OK) {
         free(taken);
         return error_raise(comm, reserved);
     }
 
     int found = 1;
-    struct probe probe = {source, tag, comm, 0, message, NULL};
+    struct probe probe = {source, tag, comm, message, NULL};
     flag = blocking ? &found : flag;
     int rc = run(&probe, blocking, flag, status);
-    *taken = (struct taken){.message = *message, .comm = comm, .record = probe.record};
+    *taken = (struct taken){.message = *message, .comm = taken->comm, .record = probe.record};
     if (rc == MPI_SUCCESS && *flag && *message != MPI_MESSAGE_NO_PROC)
         remember(taken);
     else
@@ -141,9 +144,10 @@ int probe_receive(bool blocking, void *buf, MPI_Count count, MPI_Datatype type, 
 {
     struct taken *taken = message ? recall(*message) : NULL;
     bool has_data = message && *message != MPI_MESSAGE_NO_PROC && *message != MPI_MESSAGE_NULL;
-    struct transfer transfer = {
-        buf, count, type, has_data ? 0 : MPI_PROC_NULL, 0, taken ? taken->comm : MPI_COMM_WORLD};
-    struct probed probed = {message, taken ? taken->record : NULL};
+    struct transfer transfer = {buf, count, type, has_data ? 0 : MPI_PROC_NULL, 0, MPI_COMM_WORLD};
+    if (taken && !taken->comm->freed)
+        transfer.comm = taken->comm->handle;
+    struct probed probed = {message, taken ? taken->record : NULL, taken ? taken->comm : NULL};
     int rc = blocking ? receive_blocking(&transfer, &probed, status) : receive_nonblocking(&transfer, &probed, handle);
 
     /* A call that was refused leaves the message for another. MPICH leaves the handle of a truncated one too. */

@@ -8,8 +8,6 @@
 #include "mpi/datatype/bytes.h"
 #include "mpi/datatype/type.h"
 #include "mpi/route/quirks.h"
-#include "node/segment.h"
-#include "node/sharing.h"
 #include "real.h"
 
 _Static_assert(sizeof(struct receive) <= REQUEST_STORAGE, "a receive lives in its request");
@@ -32,6 +30,11 @@ static int real_irecv(const struct transfer *wire, const struct probed *probed, 
                   : real.Irecv(wire->buf, (int)wire->count, wire->type, wire->peer, wire->tag, wire->comm, inner);
 }
 
+static void set_state(struct receive *receive, enum receive_state state)
+{
+    atomic_store_explicit(&receive->state, state, memory_order_release);
+}
+
 static void use_recv_stage(struct receive *receive)
 {
     if (!receive->staged)
@@ -45,32 +48,37 @@ static void release(struct receive *receive)
         bounce_close(&receive->stage.bounce);
     if (receive->holds_type)
         handle_unref_type(receive->transfer.type);
-    if (receive->holds_comm)
-        handle_unref_comm(receive->transfer.comm);
+    comm_release(receive->posted.comm);
 }
 
-static void prepare(struct receive *receive, const struct transfer *transfer, const struct probed *probed)
+/* `comm` is given if the transfer's handle may no longer stand for it. */
+static enum status prepare(struct receive *receive, const struct transfer *transfer, const struct probed *probed,
+                           struct communicator *comm)
 {
-    struct local_peer peer = {0};
     struct posted_recv *posted = &receive->posted;
-    posted->local = !probed && comm_local_peer(transfer->comm, transfer->peer, &peer);
-    posted->wanted = (struct envelope){peer.comm, transfer->peer, transfer->tag};
+    receive->holds_type = receive->staged = false;
+    enum status status = comm ? STATUS_OK : comm_hold(transfer->comm, &posted->comm);
+    if (status != STATUS_OK)
+        return status;
+    if (comm)
+        comm_retain(posted->comm = comm);
+    posted->local = !probed && handover_is_awake() && comm_is_near(posted->comm, transfer->peer);
+    posted->wanted = (struct envelope){posted->comm->id, transfer->peer, transfer->tag};
     posted->record = probed ? probed->record : NULL;
     posted->state = POSTED_RECV_OPEN;
     posted->status = (MPI_Status){0}; /* MPICH leaves some fields as it finds them */
-    posted->awaited = false;
-    receive->state = RECEIVE_WAITING;
+    posted->awaited = posted->passed_over = false;
+    set_state(receive, RECEIVE_WAITING);
     receive->transfer = *transfer;
-    receive->holds_comm = receive->holds_type = receive->staged = false;
+    return STATUS_OK;
 }
 
-static enum status hold_handles(struct receive *receive)
+static enum status hold_type(struct receive *receive)
 {
-    enum status status = handle_ref_comm(receive->transfer.comm);
-    receive->holds_comm = status == STATUS_OK;
-    if (status == STATUS_OK && !receive->staged && type_is_set(receive->transfer.type) &&
-        !type_is_named(receive->transfer.type))
-        receive->holds_type = (status = handle_ref_type(receive->transfer.type)) == STATUS_OK;
+    if (!type_is_set(receive->transfer.type) || type_is_named(receive->transfer.type))
+        return STATUS_OK;
+    enum status status = handle_ref_type(receive->transfer.type);
+    receive->holds_type = status == STATUS_OK;
     return status;
 }
 
@@ -81,25 +89,19 @@ static void start_move(struct receive *receive)
     recv_stage_begin(&receive->stage, &receive->transfer, &receive->posted);
     lock_take();
     ASSERT(receive->state == RECEIVE_STARTING);
-    receive->state = RECEIVE_MOVING;
+    set_state(receive, RECEIVE_MOVING);
     lock_drop();
-}
-
-/* Until this rank has passed device memory, no peer leaves data for it to pull. */
-static bool may_pull(void)
-{
-    return segment.count && sharing_has_gpu(segment.self);
 }
 
 /* A sender may be waiting for a receive other than the one that this thread is. */
 static void start_awaited_pulls(void)
 {
-    while (may_pull()) {
+    while (handover_is_awake()) {
         lock_take();
         struct receive *receive = (struct receive *)match_take_awaited();
         ASSERT(!receive || receive->state == RECEIVE_WAITING);
         if (receive)
-            receive->state = RECEIVE_STARTING;
+            set_state(receive, RECEIVE_STARTING);
         lock_drop();
         if (!receive)
             break;
@@ -114,36 +116,69 @@ static enum status open_stage(struct receive *receive, bool held, struct transfe
     return recv_stage_open(&receive->stage, &receive->transfer, receive->posted.local || receive->posted.record, wire);
 }
 
+/* With no `wire`, it starts the persistent request that the receive has been given. */
 static int post(struct receive *receive, const struct transfer *wire, const struct probed *probed)
 {
     static struct chore chore = {.step = start_awaited_pulls, .in_turns = true};
     progress_add_chore(&chore);
     lock_take();
-    int rc = real_irecv(wire, probed, &receive->posted.inner);
+    int rc = wire ? real_irecv(wire, probed, &receive->posted.inner) : real.Start(&receive->posted.inner);
     if (rc == MPI_SUCCESS && receive->posted.local)
         match_enter(&receive->posted);
     lock_drop();
     return rc;
 }
 
-static int begin(struct receive *receive, bool on_device, bool held, const struct probed *probed)
+static int begin(struct receive *receive, const struct transfer *transfer, bool on_device, bool held,
+                 const struct probed *probed)
 {
-    struct transfer wire = receive->transfer;
-    enum status status = on_device ? open_stage(receive, held, &wire) : STATUS_OK;
+    struct transfer wire = *transfer;
+    enum status status = prepare(receive, transfer, probed, probed ? probed->comm : NULL);
     if (status == STATUS_OK)
-        status = hold_handles(receive);
+        status = on_device ? open_stage(receive, held, &wire) : hold_type(receive);
     int rc = status == STATUS_OK ? post(receive, &wire, probed) : error_raise(wire.comm, status);
-    if (on_device)
+    if (receive->staged)
         recv_stage_posted(&receive->stage);
     if (rc != MPI_SUCCESS)
         release(receive);
     return rc;
 }
 
+static bool wakes_rank(const struct transfer *transfer)
+{
+    bool on_device = transfer_on_device(transfer);
+    if (on_device)
+        handover_wake();
+    return on_device;
+}
+
+static bool begin_early(struct early *early, const struct transfer *transfer, const struct probed *probed)
+{
+    if (!probed)
+        return early_begin(early, transfer->comm, transfer->peer, transfer->tag, transfer->count == 0);
+    early->comm = NULL;
+    return !probed->record;
+}
+
+bool receive_is_early(struct early *early, const struct transfer *transfer)
+{
+    return !wakes_rank(transfer) && begin_early(early, transfer, NULL);
+}
+
 int receive_begin(struct receive *receive, const struct transfer *transfer, bool held)
 {
-    prepare(receive, transfer, NULL);
-    return begin(receive, transfer_on_device(transfer), held, NULL);
+    return begin(receive, transfer, wakes_rank(transfer), held, NULL);
+}
+
+int receive_restart(struct receive *receive, const struct transfer *transfer, struct communicator *comm,
+                    MPI_Request inner)
+{
+    prepare(receive, transfer, NULL, comm);
+    receive->posted.inner = inner;
+    int rc = post(receive, NULL, NULL);
+    if (rc != MPI_SUCCESS)
+        release(receive);
+    return rc;
 }
 
 void receive_unhold(struct receive *receive)
@@ -158,13 +193,13 @@ enum progress receive_poll(void *owner, int *rc, MPI_Status *status)
     bool settled = receive->state == RECEIVE_WAITING && match_settle(&receive->posted);
     bool moves = settled && (receive->staged || receive->posted.record);
     if (settled)
-        receive->state = moves ? RECEIVE_STARTING : RECEIVE_MOVING;
+        set_state(receive, moves ? RECEIVE_STARTING : RECEIVE_MOVING);
     int state = receive->state;
     lock_drop();
     if (moves)
         start_move(receive);
     else if (state != RECEIVE_MOVING)
-        return PROGRESS_WAITING;
+        return state == RECEIVE_STARTING ? PROGRESS_MOVING : PROGRESS_WAITING;
     if (receive->staged && (moves ? receive->stage.op.unfinished : !progress_poll(&receive->stage.op)))
         return node_recv_awaits_sender(&receive->stage.incoming) ? PROGRESS_MATCHED : PROGRESS_MOVING;
 
@@ -172,7 +207,7 @@ enum progress receive_poll(void *owner, int *rc, MPI_Status *status)
     *rc = receive->posted.rc;
     *status = receive->posted.status;
     if (error != MPI_SUCCESS && *rc == MPI_SUCCESS)
-        *rc = error_raise_class(receive->transfer.comm, error);
+        *rc = comm_raise_class(receive->posted.comm, error);
     release(receive);
     return PROGRESS_DONE;
 }
@@ -247,29 +282,25 @@ static int post_after_probe(struct receive *receive, const struct transfer *wire
  */
 static int start_blocking(struct receive *receive, const struct transfer *wire, const struct probed *probed)
 {
-    if (!receive->posted.local || !(lock_needed || progress_busy() || (match_any_posted() && may_pull()))) {
+    if (!receive->posted.local || !(lock_needed || progress_busy() || match_any_posted())) {
         progress_hand_over();
         return block_in_mpi(receive, wire, probed);
     }
     return errors_would_stray(wire->comm) ? post_after_probe(receive, wire) : post(receive, wire, NULL);
 }
 
-int receive_blocking(const struct transfer *transfer, const struct probed *probed, MPI_Status *status)
+static int block_in_shim(const struct transfer *transfer, bool on_device, const struct probed *probed,
+                         MPI_Status *status)
 {
     struct receive receive;
-    bool on_device = transfer_on_device(transfer);
-    prepare(&receive, transfer, probed);
-    if (!on_device && !receive.posted.local && !receive.posted.record) {
-        progress_hand_over();
-        return real_recv(transfer, probed, status);
-    }
-
     struct transfer wire = *transfer;
-    enum status opened = on_device ? open_stage(&receive, false, &wire) : STATUS_OK;
+    enum status opened = prepare(&receive, transfer, probed, probed ? probed->comm : NULL);
+    if (on_device && opened == STATUS_OK)
+        opened = open_stage(&receive, false, &wire);
     if (on_device && opened == STATUS_OK && receive.stage.bounce.packed)
         bounce_expect(&receive.stage.bounce);
     int rc = opened == STATUS_OK ? start_blocking(&receive, &wire, probed) : error_raise(wire.comm, opened);
-    if (on_device)
+    if (receive.staged)
         recv_stage_posted(&receive.stage);
     if (rc != MPI_SUCCESS) {
         release(&receive);
@@ -278,11 +309,12 @@ int receive_blocking(const struct transfer *transfer, const struct probed *probe
 
     if (!on_device && !lock_needed && receive.posted.state == POSTED_RECV_SETTLED && !receive.posted.record) {
         request_report(&receive.posted.status, status);
+        release(&receive);
         return receive.posted.rc;
     }
     MPI_Status result;
     for (enum progress progress; (progress = receive_poll(&receive, &rc, &result)) != PROGRESS_DONE;) {
-        if (progress != PROGRESS_WAITING)
+        if (progress != PROGRESS_WAITING && receive.state == RECEIVE_MOVING)
             progress_wait(&receive.stage.op);
         else
             progress_turn();
@@ -291,28 +323,32 @@ int receive_blocking(const struct transfer *transfer, const struct probed *probe
     return rc;
 }
 
-bool receive_needs_shim(const struct transfer *transfer)
+int receive_blocking(const struct transfer *transfer, const struct probed *probed, MPI_Status *status)
 {
-    struct local_peer peer;
-    return comm_local_peer(transfer->comm, transfer->peer, &peer) || transfer_on_device(transfer);
+    struct early early;
+    bool on_device = wakes_rank(transfer);
+    if (on_device || !begin_early(&early, transfer, probed))
+        return block_in_shim(transfer, on_device, probed, status);
+    progress_hand_over();
+    int rc = real_recv(transfer, probed, status);
+    early_end(&early, rc == MPI_SUCCESS, status);
+    return rc;
 }
 
 int receive_nonblocking(const struct transfer *transfer, const struct probed *probed, MPI_Request *handle)
 {
     static const struct request_kind kind = {.poll = receive_poll, .cancel = receive_cancel};
-    struct local_peer peer;
-    bool on_device = transfer_on_device(transfer);
-    if (!handle ||
-        !(on_device || (probed ? probed->record != NULL : comm_local_peer(transfer->comm, transfer->peer, &peer))))
-        return real_irecv(transfer, probed, handle);
+    struct early early = {0};
+    bool on_device = wakes_rank(transfer);
+    if (!handle || (!on_device && begin_early(&early, transfer, probed)))
+        return early_pending(&early, real_irecv(transfer, probed, handle), handle);
 
     struct request *request;
     enum status status = request_reserve(&request);
     if (status != STATUS_OK)
         return error_raise(transfer->comm, status);
     struct receive *receive = (struct receive *)request->storage;
-    prepare(receive, transfer, probed);
-    int rc = begin(receive, on_device, false, probed);
+    int rc = begin(receive, transfer, on_device, false, probed);
     if (rc == MPI_SUCCESS)
         request_adopt(request, &kind, receive, false, handle);
     else

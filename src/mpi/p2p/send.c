@@ -1,23 +1,20 @@
 #include "mpi/p2p/send.h"
 
-#include "base/clock.h"
 #include "base/report.h"
 #include "base/tuning.h"
 #include "mpi/core/comm.h"
 #include "mpi/core/error.h"
-#include "mpi/core/handle_ref.h"
 #include "mpi/core/lock.h"
 #include "mpi/core/request.h"
 #include "mpi/datatype/bytes.h"
 #include "mpi/datatype/type.h"
 #include "mpi/route/route.h"
-#include "node/segment.h"
 #include "node/sharing.h"
 #include "real.h"
 
 _Static_assert(sizeof(struct send) <= REQUEST_STORAGE, "a send lives in its request");
 
-enum cause { FOR_NOTHING, FOR_NO_BYTES, FOR_DEVICE, FOR_COPY };
+enum cause { FOR_NOTHING, FOR_DEVICE, FOR_COPY };
 
 /* When the call that starts a send waits for it. Only one that does so at once may block in the MPI. */
 enum waiting { WAITS_NEVER, WAITS_LATER, WAITS_AT_ONCE };
@@ -41,34 +38,45 @@ static int real_send(enum send_mode mode, const struct transfer *wire, bool bloc
 #undef BY_MODE
 }
 
-static bool find_local_peer(const struct transfer *transfer, struct local_peer *peer)
+static struct neighbour *find_neighbour(const struct transfer *transfer, struct communicator **comm)
 {
-    return transfer->peer >= 0 && transfer->tag >= 0 && comm_local_peer(transfer->comm, transfer->peer, peer);
+    *comm = comm_find(transfer->comm);
+    return transfer->tag >= 0 ? comm_neighbour(*comm, transfer->peer) : NULL;
+}
+
+struct neighbour *send_empty_to(const struct transfer *transfer, struct communicator **comm)
+{
+    return type_is_empty(transfer->count, transfer->type) ? find_neighbour(transfer, comm) : NULL;
+}
+
+void send_note_host(const struct transfer *transfer)
+{
+    struct communicator *comm;
+    struct neighbour *to = send_empty_to(transfer, &comm);
+    if (to)
+        handover_note_empty_sent(to, transfer->tag, false);
+}
+
+static int send_host(enum send_mode mode, const struct transfer *transfer, bool blocking, MPI_Request *inner)
+{
+    send_note_host(transfer);
+    return real_send(mode, transfer, blocking, inner);
 }
 
 static enum cause cause_for(enum send_mode mode, const struct transfer *transfer)
 {
-    struct local_peer peer;
     if (transfer_on_device(transfer))
         return FOR_DEVICE;
-    if (type_is_empty(transfer->count, transfer->type))
-        return find_local_peer(transfer, &peer) ? FOR_NO_BYTES : FOR_NOTHING;
     return mode == SEND_FROM_COPY && transfer->peer != MPI_PROC_NULL && transfer->count > 0 &&
-                   type_is_set(transfer->type)
+                   type_is_set(transfer->type) && !type_is_empty(transfer->count, transfer->type)
                ? FOR_COPY
                : FOR_NOTHING;
-}
-
-bool send_needs_shim(const struct transfer *transfer)
-{
-    return cause_for(SEND_STANDARD, transfer) != FOR_NOTHING;
 }
 
 static void release(struct send *send)
 {
     bounce_close(&send->bounce);
-    if (send->holds_comm)
-        handle_unref_comm(send->comm);
+    comm_release(send->comm);
 }
 
 /* What the steps of a route are given. */
@@ -77,42 +85,32 @@ struct sending {
     enum send_mode mode;
     const struct transfer *transfer;
     bool blocking, awaited;
-    struct local_peer peer;
+    struct neighbour *to;
+    const char *late_refusal; /* why a route that was open could not be taken after all */
 };
 
-/* The record and its message go out as one step, so that other threads' records are in the order of their messages. */
-static int send_with_record(const struct sending *sending, enum send_mode mode, const struct transfer *wire)
+/*
+ * The record and its token go out as one step, so that other threads' records are in the order of their tokens. One of
+ * them may have sent a zero-length message since the route was chosen.
+ */
+static int send_with_record(struct sending *sending, enum send_mode mode)
 {
     struct send *send = sending->send;
-    send->is_token = true;
+    const struct transfer *transfer = sending->transfer;
+    int rc = MPI_SUCCESS;
     lock_take();
-    node_send_publish(&send->outgoing, (struct envelope){sending->peer.comm, sending->peer.own_rank, wire->tag});
-    int rc = real_send(mode, wire, false, &send->inner);
+    sending->late_refusal = lock_needed ? handover_refusal(send->comm, sending->to, transfer->tag) : NULL;
+    if ((send->is_token = !sending->late_refusal)) {
+        node_send_publish(&send->outgoing, (struct envelope){send->comm->id, send->comm->own_rank, transfer->tag});
+        rc = real_send(mode, TRANSFER(NULL, 0, MPI_BYTE, transfer->peer, transfer->tag, transfer->comm), false,
+                       &send->inner);
+    }
     if (rc != MPI_SUCCESS)
         node_send_withdraw(&send->outgoing);
     lock_drop();
+    if (sending->late_refusal)
+        node_send_close(&send->outgoing);
     return rc;
-}
-
-static bool open_record(struct sending *sending)
-{
-    return node_send_open(&sending->send->outgoing, sending->peer.local_rank, &sending->send->bounce.only.buffer);
-}
-
-static int send_no_bytes(struct sending *sending)
-{
-    const struct transfer *transfer = sending->transfer;
-    if (!find_local_peer(transfer, &sending->peer))
-        return real_send(sending->mode, transfer, false, &sending->send->inner);
-    for (uint64_t deadline = 0; !open_record(sending); progress_mpi()) {
-        deadline = deadline ? deadline : clock_now() + RECORD_DEADLINE;
-        if (clock_now() > deadline)
-            return error_raise(transfer->comm,
-                               status_fail(STATUS_NO_MEMORY, "Let the receivers catch up, or set GPUFERRY_IPC=off.",
-                                           "%d messages to this node's ranks have yet to be received", RECORDS_MAX));
-    }
-    node_send_empty(&sending->send->outgoing);
-    return send_with_record(sending, sending->mode, transfer);
 }
 
 static bool step(struct progress_op *op)
@@ -127,7 +125,7 @@ static bool step(struct progress_op *op)
 }
 
 /* The token goes at once, and keeps the message's place in the order. The data follows it. */
-static int send_token(const struct sending *sending, enum route route)
+static int send_token(struct sending *sending, enum route route)
 {
     struct send *send = sending->send;
     const struct transfer *transfer = sending->transfer;
@@ -136,9 +134,8 @@ static int send_token(const struct sending *sending, enum route route)
     enum status status = node_send_begin(&send->outgoing);
     if (status != STATUS_OK)
         return error_raise(transfer->comm, status);
-    int rc = send_with_record(sending, route == ROUTE_PULL && bytes > EAGER_MAX ? SEND_SYNCHRONOUS : sending->mode,
-                              TRANSFER(NULL, 0, MPI_BYTE, transfer->peer, transfer->tag, transfer->comm));
-    if (rc != MPI_SUCCESS)
+    int rc = send_with_record(sending, route == ROUTE_PULL && bytes > EAGER_MAX ? SEND_SYNCHRONOUS : sending->mode);
+    if (rc != MPI_SUCCESS || sending->late_refusal)
         return rc;
     report_transfer(send->reported = route_table[route].reported, bytes, began);
     progress_start(&send->op, step);
@@ -147,7 +144,7 @@ static int send_token(const struct sending *sending, enum route route)
     return MPI_SUCCESS;
 }
 
-static int send_direct(const struct sending *sending, enum route route)
+static int send_direct(struct sending *sending, enum route route)
 {
     (void)route;
     enum status status = bounce_await(&sending->send->bounce);
@@ -178,7 +175,7 @@ static enum status take_host(struct bounce *bounce, struct transfer *wire)
 }
 
 /* The download ends before the send is posted, or a later send could overtake this one. */
-static int send_bounced(const struct sending *sending, enum route route)
+static int send_bounced(struct sending *sending, enum route route)
 {
     struct bounce *bounce = &sending->send->bounce;
     struct transfer wire = *sending->transfer;
@@ -198,7 +195,7 @@ static int send_bounced(const struct sending *sending, enum route route)
 
 static const char *open_on_node(struct sending *sending, bool (*take)(struct node_send *), const char *refusal)
 {
-    if (!open_record(sending))
+    if (!node_send_open(&sending->send->outgoing, sending->to->local_rank, &sending->send->bounce.only.buffer))
         return "too many messages on this node have yet to be received";
     if (take(&sending->send->outgoing))
         return NULL;
@@ -236,7 +233,7 @@ static const char *open_direct_packed(struct sending *sending)
 /* A send's steps on each route. `open`, if any, takes what the route needs, or says why it cannot. */
 static const struct {
     const char *(*open)(struct sending *sending);
-    int (*send)(const struct sending *sending, enum route route);
+    int (*send)(struct sending *sending, enum route route);
 } steps[ROUTES] = {
     [ROUTE_PULL] = {open_pull, send_token},
     [ROUTE_SLOT] = {open_slot, send_token},
@@ -246,15 +243,32 @@ static const struct {
     [ROUTE_STAGE] = {NULL, send_bounced},
 };
 
-static void describe_peer(struct sending *sending, size_t bytes, struct route_facts *facts)
+static void refuse_tokens(struct route_choice *choice, const char *why)
 {
-    if (!find_local_peer(sending->transfer, &sending->peer))
-        return;
-    int receiver = sending->peer.local_rank;
-    facts->on_node = segment_state(receiver) == LOCAL_RANK_READY;
+    choice->refusals[ROUTE_PULL] = choice->refusals[ROUTE_SLOT] = choice->refusals[ROUTE_SPILL] = why;
+}
+
+/* True if that peer may be sent a token. */
+static bool describe_peer(struct sending *sending, size_t bytes, struct route_choice *choice)
+{
+    struct route_facts *facts = &choice->facts;
+    struct communicator *comm;
+    handover_wake();
+    if (!handover_is_awake() || !(sending->to = find_neighbour(sending->transfer, &comm)))
+        return false;
+    int receiver = sending->to->local_rank;
+    lock_take();
+    const char *refusal = handover_refusal(comm, sending->to, sending->transfer->tag);
+    lock_drop();
+    refuse_tokens(choice, refusal);
+    facts->on_node = true;
+    if (refusal)
+        return false;
+    comm_retain(sending->send->comm = comm);
     facts->peer_has_gpu = sharing_has_gpu(receiver);
     facts->time_sliced = facts->peer_has_gpu && sharing_time_sliced(receiver);
     facts->backing_off = node_send_backs_off(receiver, bytes);
+    return true;
 }
 
 static int send_buffer(struct sending *sending)
@@ -272,15 +286,17 @@ static int send_buffer(struct sending *sending)
                                             .buffered = sending->mode == SEND_BUFFERED,
                                             .needs_layout = needs_layout(buffer, transfer),
                                             .overwritten = sending->mode == SEND_FROM_COPY}};
-    describe_peer(sending, buffer->bytes, &choice.facts);
-    if (choice.facts.on_node && (status = bounce_order(&send->bounce)) == STATUS_OK)
-        send->holds_comm = (status = handle_ref_comm(send->comm)) == STATUS_OK;
-    if (status != STATUS_OK)
+    if (describe_peer(sending, buffer->bytes, &choice) && (status = bounce_order(&send->bounce)) != STATUS_OK)
         return error_raise(transfer->comm, status);
     enum route route = route_choose(&choice, buffer);
     for (const char *refusal; steps[route].open && (refusal = steps[route].open(sending));)
         route = route_refuse(&choice, refusal);
     int rc = steps[route].send(sending, route);
+    if (sending->late_refusal) {
+        refuse_tokens(&choice, sending->late_refusal);
+        route = route_refuse(&choice, sending->late_refusal);
+        rc = steps[route].send(sending, route);
+    }
     if (rc == MPI_SUCCESS)
         route_taken(&choice, transfer->comm, transfer->peer);
     return rc;
@@ -290,12 +306,10 @@ static int begin(struct send *send, enum cause cause, enum send_mode mode, const
                  enum waiting waiting)
 {
     bool blocking = waiting == WAITS_AT_ONCE;
-    *send = (struct send){.inner = MPI_REQUEST_NULL, .comm = transfer->comm, .buffered = mode == SEND_BUFFERED};
+    *send = (struct send){.inner = MPI_REQUEST_NULL, .buffered = mode == SEND_BUFFERED};
     struct sending sending = {
         .send = send, .mode = mode, .transfer = transfer, .blocking = blocking, .awaited = waiting != WAITS_NEVER};
-    int rc = cause == FOR_NOTHING    ? real_send(mode, transfer, blocking, &send->inner)
-             : cause == FOR_NO_BYTES ? send_no_bytes(&sending)
-                                     : send_buffer(&sending);
+    int rc = cause == FOR_NOTHING ? send_host(mode, transfer, blocking, &send->inner) : send_buffer(&sending);
     if (rc != MPI_SUCCESS)
         release(send);
     return rc;
@@ -340,7 +354,7 @@ enum progress send_poll(void *owner, int *rc, MPI_Status *status)
         report_more_time(send->reported, send->bounce.watch.start);
     }
     enum status result = outcome_take(&send->op.outcome);
-    *rc = result == STATUS_OK ? send->rc : error_raise(send->comm, result);
+    *rc = result == STATUS_OK ? send->rc : comm_raise(send->comm, result);
     *status = send->status;
     release(send);
     return PROGRESS_DONE;
@@ -371,7 +385,7 @@ int send_blocking(enum send_mode mode, const struct transfer *transfer)
 {
     enum cause cause = cause_for(mode, transfer);
     if (cause == FOR_NOTHING)
-        return real_send(mode, transfer, true, NULL);
+        return send_host(mode, transfer, true, NULL);
 
     struct send send;
     MPI_Status ignored;
@@ -381,14 +395,13 @@ int send_blocking(enum send_mode mode, const struct transfer *transfer)
     return rc;
 }
 
-/* When nothing is left for the shim to do, the application can have the MPI's own request. */
+/* When nothing is left for the shim to do, the application can have the MPI's own request: but never a token's, which
+ * it could cancel. */
 static bool is_finished_with(struct send *send)
 {
     int done = 0;
-    if (send->op.unfinished || send->outgoing.granted || send->op.outcome.status != STATUS_OK)
-        return false;
-    if (!send->is_token && !send->bounce.packed)
-        return true;
+    if (send->is_token || !send->bounce.packed)
+        return !send->is_token;
     return real.Request_get_status(send->inner, &done, MPI_STATUS_IGNORE) == MPI_SUCCESS && done;
 }
 
@@ -404,7 +417,7 @@ static int start(enum send_mode mode, const struct transfer *transfer, enum wait
 {
     enum cause cause = handle ? cause_for(mode, transfer) : FOR_NOTHING;
     if (cause == FOR_NOTHING)
-        return real_send(mode, transfer, false, handle);
+        return send_host(mode, transfer, false, handle);
 
     struct request *request;
     enum status status = request_reserve(&request);

@@ -1,7 +1,8 @@
-/* Sends from device memory, and messages of no bytes to a rank that could take them for tokens. */
+/* Sends. Those from host memory are the MPI's own. */
 #ifndef GPUFERRY_MPI_P2P_SEND_H
 #define GPUFERRY_MPI_P2P_SEND_H
 
+#include "mpi/core/comm.h"
 #include "mpi/core/progress.h"
 #include "mpi/p2p/transfer.h"
 #include "mpi/stage/bounce.h"
@@ -19,9 +20,8 @@ struct send {
     MPI_Request inner; /* null once it has completed, with this result */
     int rc;
     MPI_Status status;
-    MPI_Comm comm;
-    bool is_token; /* or a message of no bytes that has a record */
-    bool holds_comm;
+    struct communicator *comm; /* held, if it may fail later */
+    bool is_token;
     bool buffered, freed;
     enum report_route reported;
     atomic_bool behind_work; /* as of the latest step */
@@ -36,7 +36,11 @@ int send_nonblocking(enum send_mode mode, const struct transfer *transfer, MPI_R
 /* The same, within a call that will wait for the request. */
 int send_awaited(enum send_mode mode, const struct transfer *transfer, MPI_Request *handle);
 
-bool send_needs_shim(const struct transfer *transfer);
+/* The neighbour, if any, that could take this send from host memory for a token. */
+struct neighbour *send_empty_to(const struct transfer *transfer, struct communicator **comm);
+
+/* Comes before a send from host memory is given to the MPI. */
+void send_note_host(const struct transfer *transfer);
 
 /* For a request from send_nonblocking, or a null one. It does not wait. */
 bool send_has_copied(MPI_Request handle);

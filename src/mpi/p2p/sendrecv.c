@@ -1,10 +1,12 @@
 #include "mpi/p2p/sendrecv.h"
 
+#include "cuda/driver.h"
 #include "mpi/core/error.h"
 #include "mpi/core/freed.h"
 #include "mpi/core/request.h"
 #include "mpi/core/wait.h"
 #include "mpi/p2p/receive.h"
+#include "mpi/p2p/send.h"
 #include "real.h"
 
 struct exchange {
@@ -18,11 +20,6 @@ struct exchange {
 };
 
 _Static_assert(sizeof(struct exchange) <= REQUEST_STORAGE, "an exchange lives in its request");
-
-bool sendrecv_needs_shim(const struct transfer *out, const struct transfer *in)
-{
-    return receive_needs_shim(in) || send_needs_shim(out);
-}
 
 /* The MPI would refuse such a call before sending anything, so the receive goes first, to be refused. */
 static bool is_malformed(const struct transfer *in)
@@ -38,7 +35,7 @@ static bool is_malformed(const struct transfer *in)
     return in->peer < 0 || in->peer >= size;
 }
 
-int sendrecv_blocking(enum send_mode mode, const struct transfer *out, const struct transfer *in, MPI_Status *status)
+static int run_blocking(enum send_mode mode, const struct transfer *out, const struct transfer *in, MPI_Status *status)
 {
     if (is_malformed(in))
         return receive_blocking(in, NULL, status);
@@ -92,8 +89,8 @@ static bool detach_exchange(void *owner)
     return true;
 }
 
-int sendrecv_nonblocking(enum send_mode mode, const struct transfer *out, const struct transfer *in,
-                         MPI_Request *handle)
+static int run_nonblocking(enum send_mode mode, const struct transfer *out, const struct transfer *in,
+                           MPI_Request *handle)
 {
     static const struct request_kind kind = {
         .poll = poll_exchange, .cancel = cancel_exchange, .detach = detach_exchange};
@@ -116,4 +113,34 @@ int sendrecv_nonblocking(enum send_mode mode, const struct transfer *out, const 
     else
         request_abandon(request);
     return rc;
+}
+
+/* Open MPI carries out a _replace form by a plain one, as its next call. The message must not be counted twice. */
+static _Thread_local unsigned long long replacing_visit;
+
+int sendrecv_run(const struct sendrecv *call)
+{
+    if (driver_visit == replacing_visit)
+        return call->invoke(call);
+    struct transfer out = call->out, in = call->in;
+    out.comm = in.comm = call->comm;
+    if (call->replace)
+        in = *TRANSFER(out.buf, out.count, out.type, in.peer, in.tag, in.comm);
+
+    struct early early;
+    if (transfer_on_device(&out)) {
+        handover_wake();
+    } else if (receive_is_early(&early, &in)) {
+        send_note_host(&out);
+        progress_hand_over();
+        replacing_visit = call->replace ? driver_visit + 1 : 0;
+        int rc = call->invoke(call);
+        if (!call->blocking)
+            return early_pending(&early, rc, call->request);
+        early_end(&early, rc == MPI_SUCCESS, call->status);
+        return rc;
+    }
+    enum send_mode mode = call->replace ? SEND_FROM_COPY : SEND_STANDARD;
+    return call->blocking ? run_blocking(mode, &out, &in, call->status)
+                          : run_nonblocking(mode, &out, &in, call->request);
 }

@@ -1,15 +1,19 @@
-/* The calls that send and receive at once. With SEND_FROM_COPY they are the _replace forms. */
+/* The calls that send and receive at once. */
 #ifndef GPUFERRY_MPI_P2P_SENDRECV_H
 #define GPUFERRY_MPI_P2P_SENDRECV_H
 
-#include "mpi/p2p/send.h"
 #include "mpi/p2p/transfer.h"
 
-/* If false, the MPI's own call will do. */
-bool sendrecv_needs_shim(const struct transfer *out, const struct transfer *in);
+struct sendrecv {
+    int (*invoke)(const struct sendrecv *call);
+    bool replace; /* `in` has the buffer of `out` */
+    bool blocking;
+    struct transfer out, in; /* but for the communicator */
+    MPI_Comm comm;
+    MPI_Status *status;
+    MPI_Request *request;
+};
 
-int sendrecv_blocking(enum send_mode mode, const struct transfer *out, const struct transfer *in, MPI_Status *status);
-int sendrecv_nonblocking(enum send_mode mode, const struct transfer *out, const struct transfer *in,
-                         MPI_Request *handle);
+int sendrecv_run(const struct sendrecv *call);
 
 #endif

@@ -6,10 +6,14 @@
 enum family { FAMILY_OPEN_MPI, FAMILY_MPICH };
 
 static const struct quirks families[] = {
-    [FAMILY_OPEN_MPI] = {.overruns_short_buffers = true, .reports_sent_length = true, .requests_max = SIZE_MAX},
+    [FAMILY_OPEN_MPI] = {.overruns_short_buffers = true,
+                         .reports_sent_length = true,
+                         .waitall_stops_at_error = true,
+                         .requests_max = SIZE_MAX},
     [FAMILY_MPICH] = {.nonblocking_errors_stray = true,
                       .needs_senders_layout = true,
                       .moves_only_when_tested = true,
+                      .disconnect_awaits_requests = true,
                       .requests_max = 128000, /* of 262,144, since an operation of the shim's takes two */
                       .fortran_key_offset = 1},
 };

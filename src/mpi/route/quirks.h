@@ -22,6 +22,12 @@ struct quirks {
     /* Some requests, such as its file accesses, get on only while a Test or Wait call is given them. */
     bool moves_only_when_tested;
 
+    /* MPI_Waitall returns when a request has failed, though others are pending. */
+    bool waitall_stops_at_error;
+
+    /* MPI_Comm_disconnect waits until every request on the communicator has been given back. */
+    bool disconnect_awaits_requests;
+
     /* The most operations of the shim's that it has room for. It aborts past its own limit. */
     size_t requests_max;
 

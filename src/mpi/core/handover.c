@@ -1,0 +1,132 @@
+#include "mpi/core/handover.h"
+
+#include <stdlib.h>
+
+#include "mpi/core/comm.h"
+#include "mpi/core/lock.h"
+#include "node/board.h"
+#include "node/node.h"
+#include "node/segment.h"
+
+struct empty_counts {
+    uint64_t sent[TAG_CLASSES], seen[TAG_CLASSES];
+};
+
+atomic_bool handover_awake;
+
+static int class_of(int tag)
+{
+    return tag < 0 ? TAG_CLASSES : tag % TAG_CLASSES;
+}
+
+static uint64_t count_key(const struct communicator *comm, int sender, int tag_class)
+{
+    return table_mix(comm->id, (uint64_t)(sender + 1) * TAG_CLASSES + (unsigned)tag_class);
+}
+
+static struct empty_counts *counts_of(struct neighbour *neighbour)
+{
+    struct handover_peer *peer = &neighbour->handover;
+    return peer->counts ? peer->counts : (peer->counts = calloc(1, sizeof *peer->counts));
+}
+
+static void publish_classes(const struct communicator *comm)
+{
+    const unsigned *early = comm->handover.early;
+    uint64_t open = 0;
+    for (int tag_class = 0; tag_class < TAG_CLASSES && !early[TAG_CLASSES]; tag_class++)
+        open |= (uint64_t)!early[tag_class] << tag_class;
+    board_write(comm->id, open);
+}
+
+static void publish_counts(const struct communicator *comm, bool up)
+{
+    for (const struct neighbour *from = comm->neighbours; from < comm->neighbours + comm->count; from++)
+        for (int tag_class = 0; from->handover.counts && tag_class < TAG_CLASSES; tag_class++)
+            board_write(count_key(comm, from->local_rank, tag_class), up ? from->handover.counts->seen[tag_class] : 0);
+}
+
+void handover_publish(struct communicator *comm)
+{
+    ASSERT(lock_held());
+    if (!handover_is_awake() || comm->count == 0)
+        return;
+    publish_counts(comm, true);
+    publish_classes(comm);
+}
+
+void handover_forget(struct communicator *comm)
+{
+    ASSERT(lock_held());
+    if (segment.areas && comm->count > 0) {
+        board_write(comm->id, 0);
+        publish_counts(comm, false);
+    }
+    for (int i = 0; i < comm->count; i++)
+        free(comm->neighbours[i].handover.counts);
+}
+
+void handover_wake_now(void)
+{
+    static atomic_bool tried;
+    if (!segment.count || tried)
+        return;
+    lock_take();
+    if (!tried && node_wake()) {
+        handover_awake = true;
+        comm_for_each(handover_publish);
+    }
+    tried = true;
+    lock_drop();
+}
+
+const char *handover_refusal(const struct communicator *comm, struct neighbour *to, int tag)
+{
+    ASSERT(lock_held() && tag >= 0);
+    struct handover_peer *peer = &to->handover;
+    int tag_class = class_of(tag);
+    uint64_t bit = UINT64_C(1) << tag_class;
+    if (!(peer->open & bit) && !((peer->open |= board_read(to->local_rank, comm->id)) & bit))
+        return "the receiver has not passed device memory, or has a receive pending from before it did";
+    if (peer->unseen & bit &&
+        board_read(to->local_rank, count_key(comm, segment.self, tag_class)) == peer->counts->sent[tag_class])
+        peer->unseen &= ~bit;
+    return (peer->unseen | peer->uncounted) & bit ? "a zero-length message with this tag may still be on its way"
+                                                  : NULL;
+}
+
+void handover_note_empty_sent(struct neighbour *to, int tag, bool repeated)
+{
+    ASSERT(tag >= 0);
+    lock_take();
+    struct empty_counts *counts = repeated ? NULL : counts_of(to);
+    if (counts)
+        counts->sent[class_of(tag)]++;
+    *(counts ? &to->handover.unseen : &to->handover.uncounted) |= UINT64_C(1) << class_of(tag);
+    lock_drop();
+}
+
+void handover_note_empty_seen(const struct communicator *comm, int source, int tag)
+{
+    ASSERT(lock_held());
+    struct neighbour *from = tag >= 0 ? comm_neighbour(comm, source) : NULL;
+    struct empty_counts *counts = from ? counts_of(from) : NULL;
+    if (!counts)
+        return;
+    uint64_t seen = ++counts->seen[class_of(tag)];
+    if (handover_is_awake())
+        board_write(count_key(comm, from->local_rank, class_of(tag)), seen);
+}
+
+void handover_block(struct communicator *comm, int tag)
+{
+    ASSERT(lock_held() && !handover_is_awake());
+    comm->handover.early[class_of(tag)]++;
+}
+
+void handover_unblock(struct communicator *comm, int tag)
+{
+    ASSERT(lock_held());
+    if (--comm->handover.early[class_of(tag)] == 0 && handover_is_awake())
+        publish_classes(comm);
+}

@@ -1,0 +1,69 @@
+/*
+ * Who may be sent a token. A rank is dormant, and its calls reach the MPI as they are, until it first passes device
+ * memory. A token is a zero-length message, so it may go only where it cannot be mistaken for a real one. Tags fall
+ * into classes, and a neighbour may be sent a token in a class when both of these hold:
+ *
+ * - It has opened the class for that communicator, on its board. It does so once it is awake and no early receive, one
+ *   that was posted while it was dormant, can match. This also confirms that both ranks know the communicator's ID.
+ * - It has seen every real zero-length message that this rank has sent it in the class. Both count them. The receiver
+ *   may count too few, which only keeps the class staged, but never too many.
+ */
+#ifndef GPUFERRY_MPI_CORE_HANDOVER_H
+#define GPUFERRY_MPI_CORE_HANDOVER_H
+
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+enum { TAG_CLASSES = 64 };
+
+struct communicator;
+struct neighbour;
+
+struct handover_comm {
+    unsigned early[TAG_CLASSES + 1]; /* the last is for MPI_ANY_TAG */
+};
+
+/* Each mask has a bit for each class. */
+struct handover_peer {
+    uint64_t open;      /* as last read from its board */
+    uint64_t unseen;    /* it may not have seen all of this rank's zero-length messages */
+    uint64_t uncounted; /* this rank cannot count those */
+    struct empty_counts *counts;
+};
+
+extern atomic_bool handover_awake;
+
+static inline bool handover_is_awake(void)
+{
+    return atomic_load_explicit(&handover_awake, memory_order_acquire);
+}
+
+/* Comes when this rank passes device memory. It stays dormant if it has no part in the transport. */
+void handover_wake_now(void);
+static inline void handover_wake(void)
+{
+    if (!handover_is_awake())
+        handover_wake_now();
+}
+
+/* Comes before a zero-length message is sent, or with `repeated` when any number of them may be, unseen. */
+void handover_note_empty_sent(struct neighbour *to, int tag, bool repeated);
+
+/* The caller of the rest holds the lock. */
+
+/* Why that neighbour may not be sent a token with this tag now, or NULL. */
+const char *handover_refusal(const struct communicator *comm, struct neighbour *to, int tag);
+
+/* For a zero-length message that is no token, once it has been matched. */
+void handover_note_empty_seen(const struct communicator *comm, int source, int tag);
+
+/* Bracket an early receive or probe. */
+void handover_block(struct communicator *comm, int tag);
+void handover_unblock(struct communicator *comm, int tag);
+
+/* For a communicator that is new, and one that has gone. */
+void handover_publish(struct communicator *comm);
+void handover_forget(struct communicator *comm);
+
+#endif
