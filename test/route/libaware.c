@@ -1,38 +1,14 @@
-/*
- * How the mock gets beneath the shim, and shows itself as a CUDA build does. A library that only defined the PMPI names
- * would be taken for a profiling tool, and put above the engine. So it rewrites the MPI's own symbol table instead.
- */
-#include <dlfcn.h>
-#include <link.h>
-#include <sys/mman.h>
-
+/* How the mock gets beneath the shim, and shows itself as a CUDA build does. */
 #include "route/aware.h"
-
-static uintptr_t dynamic_address(const struct link_map *library, ElfW(Sxword) tag)
-{
-    const ElfW(Dyn) *entry = library->l_ld;
-    for (; entry->d_tag != tag; entry++)
-        EXPECT(entry->d_tag != DT_NULL);
-    return entry->d_un.d_ptr;
-}
+#include "support/mpi_symbols.h"
 
 void *aware_override(const char *name, void *mock)
 {
-    Dl_info info;
-    struct link_map *mpi = NULL;
-    EXPECT(dladdr1((void *)PMPI_Get_version, &info, (void **)&mpi, RTLD_DL_LINKMAP));
-    const char *names = (const char *)dynamic_address(mpi, DT_STRTAB);
-    ElfW(Sym) *symbol = (ElfW(Sym) *)dynamic_address(mpi, DT_SYMTAB);
-    /* The names follow the table. */
-    for (; strcmp(names + symbol->st_name, name) != 0; symbol++)
-        EXPECT((const char *)(symbol + 2) <= names);
-
-    void *real = (void *)(mpi->l_addr + symbol->st_value);
-    uintptr_t page = (uintptr_t)sysconf(_SC_PAGESIZE);
-    /* The page may hold code too. */
-    OK(mprotect((void *)((uintptr_t)&symbol->st_value & -page), page, PROT_READ | PROT_WRITE | PROT_EXEC));
-    symbol->st_value = (uintptr_t)mock - mpi->l_addr;
-    return real;
+    struct mpi_symbols table = mpi_symbols();
+    ElfW(Sym) *symbol = table.first;
+    while (strcmp(table.names + symbol->st_name, name) != 0)
+        EXPECT(++symbol < table.end);
+    return mpi_symbol_replace(&table, symbol, mock);
 }
 
 #ifdef OPEN_MPI
