@@ -5,12 +5,12 @@
 
 #include "cuda/driver.h"
 
-static atomic_int captures, recordings;
+static atomic_int captures, context_calls;
 
 void capture_announce(void)
 {
     captures++;
-    while (recordings > 0)
+    while (context_calls > 0)
         sched_yield();
 }
 
@@ -37,8 +37,16 @@ void capture_ended(CUresult result)
 
 CUresult capture_record_context(CUcontext context, CUevent event)
 {
-    recordings++;
+    context_calls++;
     CUresult result = captures > 0 ? CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED : driver.cuCtxRecordEvent(context, event);
-    recordings--;
+    context_calls--;
+    return result;
+}
+
+CUresult capture_synchronize_context(void)
+{
+    context_calls++;
+    CUresult result = captures > 0 ? CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED : driver.cuCtxSynchronize();
+    context_calls--;
     return result;
 }

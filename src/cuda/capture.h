@@ -1,6 +1,7 @@
 /*
  * The graph captures that the application has open, as far as the hooks have seen them. Recording an event on a whole
- * context ruins every capture in it, whatever the thread's capture mode, and no query tells beforehand.
+ * context, or waiting for it, ruins every capture in it, whatever the thread's capture mode, and no query tells
+ * beforehand.
  */
 #ifndef GPUFERRY_CUDA_CAPTURE_H
 #define GPUFERRY_CUDA_CAPTURE_H
@@ -15,5 +16,8 @@ void capture_ended(CUresult result);
 
 /* cuCtxRecordEvent, but while a capture is open it fails without asking the driver. */
 CUresult capture_record_context(CUcontext context, CUevent event) SHARED(capture_record_context);
+
+/* Likewise, cuCtxSynchronize. */
+CUresult capture_synchronize_context(void);
 
 #endif

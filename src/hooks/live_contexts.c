@@ -3,11 +3,13 @@
 #include <pthread.h>
 #include <stdlib.h>
 
+#include "base/clock.h"
 #include "base/table.h"
+#include "cuda/capture.h"
 #include "cuda/driver.h"
 #include "hooks/chain.h"
 
-enum { PEER_ACCESS_ALREADY_ENABLED = 704 };
+enum { PEER_ACCESS_ALREADY_ENABLED = 704, PATIENCE_SECONDS = 10 };
 
 struct created {
     CUcontext context;
@@ -103,7 +105,11 @@ bool context_reach(CUcontext owner, CUdeviceptr address)
     if (!current || current == owner)
         return true;
     CUresult (*enable)(CUcontext, unsigned) = chain_driver_symbol("cuCtxEnablePeerAccess");
-    CUresult result = enable ? enable(owner, 0) : CUDA_ERROR_NOT_SUPPORTED;
+    struct context_scope scope;
+    if (!enable || context_enter(current, &scope) != CUDA_SUCCESS)
+        return false;
+    CUresult result = enable(owner, 0);
+    context_leave(&scope);
     if (result == CUDA_SUCCESS || result == PEER_ACCESS_ALREADY_ENABLED)
         return true;
 
@@ -117,29 +123,28 @@ bool context_reach(CUcontext owner, CUdeviceptr address)
 
 struct drain {
     uint64_t deadline;
-    enum drained worst;
+    bool idle;
 };
 
 static void drain_context(CUcontext context, void *data)
 {
     struct drain *drain = data;
     struct context_scope scope;
-    if (context_enter(context, &scope) != CUDA_SUCCESS)
+    if (!drain->idle || context_enter(context, &scope) != CUDA_SUCCESS)
         return;
     CUresult result = context_poll_idle(context, drain->deadline);
-    enum drained drained = result == CUDA_ERROR_NOT_READY                                        ? DRAIN_BUSY
-                           : result == CUDA_SUCCESS || driver.cuCtxSynchronize() == CUDA_SUCCESS ? DRAIN_IDLE
-                                                                                                 : DRAIN_FAULTED;
-    drain->worst = drained > drain->worst ? drained : drain->worst;
+    if (result == CUDA_ERROR_NOT_SUPPORTED)
+        result = capture_synchronize_context();
+    drain->idle = result == CUDA_SUCCESS;
     context_leave(&scope);
 }
 
-enum drained context_drain_all(uint64_t deadline)
+bool context_drain_all(void)
 {
-    struct drain drain = {deadline, DRAIN_IDLE};
+    struct drain drain = {clock_now() + PATIENCE_SECONDS * SECOND, true};
     struct context current = context_current();
     if (current.handle && !context_alive(current))
         drain_context(current.handle, &drain);
     visit_all(drain_context, &drain);
-    return drain.worst;
+    return drain.idle;
 }

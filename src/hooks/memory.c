@@ -15,7 +15,6 @@
 #include "hooks/explain.h"
 #include "hooks/export_log.h"
 #include "hooks/exports.h"
-#include "hooks/gate.h"
 #include "hooks/live_contexts.h"
 
 struct mapping {
@@ -119,7 +118,7 @@ static void close_stale(const CUipcMemHandle *handle, void *closed)
 {
     memory_close_function *close_mapping = chain_next(HOOK_MEMORY_CLOSE);
     struct mapping *mapping = mapping_of(handle);
-    if (!mapping || !gate_close(true))
+    if (!mapping || !context_drain_all())
         return;
     struct context_scope scope;
     bool entered = context_enter_alive(mapping->context, &scope);
@@ -130,7 +129,6 @@ static void close_stale(const CUipcMemHandle *handle, void *closed)
     }
     if (entered)
         context_leave(&scope);
-    gate_open();
 }
 
 static CUresult open_already_mapped(struct opening *opening)

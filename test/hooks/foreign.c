@@ -70,6 +70,28 @@ static void stale_in_use(void)
     remote_free(fresh);
 }
 
+/* Only for an old driver. Waiting for the GPU, to close the stale mapping, would ruin the capture. */
+static void stale_in_capture(void)
+{
+    CUstream stream = NULL;
+    CUgraph graph = NULL;
+    struct remote old = remote_export(2 * MIB, 1);
+    CUdeviceptr cached = remote_open(&old), address = 0;
+    struct remote fresh = reallocate(old, 2);
+    OK(cuStreamCreate(&stream, CU_STREAM_NON_BLOCKING));
+    OK(cuStreamBeginCapture(stream, CU_STREAM_CAPTURE_MODE_RELAXED));
+    CUresult result = remote_try_open(&fresh, &address);
+    OK(cuStreamEndCapture(stream, &graph));
+    EXPECT_EQ(result, CUDA_ERROR_ALREADY_MAPPED);
+
+    address = remote_open(&fresh);
+    EXPECT_REMOTE(address, fresh);
+    OK(cu.close_memory(address));
+    OK(cu.close_memory(cached));
+    OK(cuGraphDestroy(graph));
+    remote_free(fresh);
+}
+
 /* Only for an old driver. The exporter's calls miss the shim, so nothing proves the mapping stale. */
 static void unproven(void)
 {
@@ -154,10 +176,14 @@ static void reset(void)
 
 int main(int argc, char **argv)
 {
-    static const struct scenario scenarios[] = {
-        {"repeated", repeated}, {"stale", stale},       {"stale-in-use", stale_in_use},
-        {"unproven", unproven}, {"outdated", outdated}, {"no-context", no_context},
-        {"reset", reset}};
+    static const struct scenario scenarios[] = {{"repeated", repeated},
+                                                {"stale", stale},
+                                                {"stale-in-use", stale_in_use},
+                                                {"unproven", unproven},
+                                                {"outdated", outdated},
+                                                {"no-context", no_context},
+                                                {"reset", reset},
+                                                {"stale-in-capture", stale_in_capture}};
     EXPECT(argc > 1);
     route_choose(argv[1]);
     exporter_start();

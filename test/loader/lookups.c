@@ -81,7 +81,7 @@ static void old_driver(void)
 int main(int argc, char **argv)
 {
     EXPECT(argc >= 2 && (argc == 2 || dlopen(argv[2], RTLD_NOW | RTLD_LOCAL)));
-    EXPECT_ONE_OF(argv[1], "absent|old-driver|unloaded|local");
+    EXPECT_ONE_OF(argv[1], "absent|old-driver|unloaded|local|loaded");
     if (strcmp(argv[1], "absent") == 0)
         absent();
     else if (strcmp(argv[1], "old-driver") == 0)
@@ -89,7 +89,7 @@ int main(int argc, char **argv)
     else if (strcmp(argv[1], "unloaded") == 0)
         EXPECT(cuMemHostUnregister(argv) == CUDA_ERROR_NOT_INITIALIZED &&
                dlopen("libcuda.so.1", RTLD_NOW | RTLD_NOLOAD));
-    else
+    else if (strcmp(argv[1], "local") == 0)
         local();
     return 0;
 }
