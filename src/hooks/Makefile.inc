@@ -1,5 +1,6 @@
 front_sources += \
 	src/hooks/allocation.c src/hooks/allocation.h \
+	src/hooks/caller.c src/hooks/caller.h \
 	src/hooks/chain.c src/hooks/chain.h \
 	src/hooks/entry.c \
 	src/hooks/event.c src/hooks/event.h \

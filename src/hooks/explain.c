@@ -7,6 +7,7 @@
 #include "base/settings.h"
 #include "cuda/driver.h"
 #include "hooks/allocation.h"
+#include "hooks/caller.h"
 #include "hooks/live_contexts.h"
 
 struct explanation {
@@ -136,10 +137,30 @@ static struct explanation choose(enum hook hook, CUresult result, enum cause cau
     return (struct explanation){"the driver refused", "Run `gpuferry doctor` on this node to check it and the GPU."};
 }
 
+/* Whether the remedy lies in a setting, the job's limits or the application's buffers, whoever made the call. */
+static bool remedy_is_users(enum hook hook, CUresult result, enum cause cause)
+{
+    if (hook == HOOK_UNREGISTER || hook == HOOK_MEMORY_CLOSE || result == CUDA_ERROR_NOT_INITIALIZED ||
+        result == CUDA_ERROR_CONTEXT_IS_DESTROYED)
+        return false;
+    if (hook == HOOK_REGISTER)
+        return cause == CAUSE_UNPINNABLE || result == CUDA_ERROR_OUT_OF_MEMORY || result == CUDA_ERROR_OPERATING_SYSTEM;
+    return hook != HOOK_EVENT_EXPORT && cause != CAUSE_NOT_DEVICE_MEMORY;
+}
+
+/* Memory that was not registered is as its caller wanted it. An MPI makes calls that it expects to fail. */
+static bool needs_attention(enum hook hook, CUresult result, enum cause cause)
+{
+    return result != CUDA_ERROR_HOST_MEMORY_NOT_REGISTERED &&
+           (remedy_is_users(hook, result, cause) || !caller_is_mpi());
+}
+
 CUresult explain(enum hook hook, CUresult result, enum cause cause)
 {
     /* Clean-up code that runs at exit, after the driver's own, is routine and harmless. */
     if (result == CUDA_SUCCESS || result == CUDA_ERROR_DEINITIALIZED || settings_get()->log < LOG_ERROR)
+        return result;
+    if (settings_get()->log < LOG_INFO && !needs_attention(hook, result, cause))
         return result;
 
     struct explanation explanation = choose(hook, result, cause);

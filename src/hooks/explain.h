@@ -26,8 +26,8 @@ enum cause {
 };
 
 /*
- * Returns `result`, and prints it once per node and cause unless it is success. `hook` is the call's first version.
- * The caller holds no lock, because finding the call site loads a library.
+ * Returns `result`, and prints a failure once per node and cause; one that the user cannot act on, only at log level
+ * info. `hook` is the call's first version. The caller holds no lock, because finding the call site loads a library.
  */
 CUresult explain(enum hook hook, CUresult result, enum cause cause);
 

@@ -1,4 +1,4 @@
-/* Two ranks swap device buffers of several sizes, freeing each. */
+/* exchange [late]: two ranks swap device buffers of several sizes, freeing each. `late` starts CUDA after the MPI. */
 #include <mpi.h>
 
 #include "support/device.h"
@@ -6,8 +6,12 @@
 int main(int argc, char **argv)
 {
     int rank = 0;
-    device_start(0);
+    bool late = argc > 1;
+    if (!late)
+        device_start(0);
     OK(MPI_Init(&argc, &argv));
+    if (late)
+        device_start(0);
     OK(MPI_Comm_rank(MPI_COMM_WORLD, &rank));
     for (int bytes = 64; bytes <= 16 << 20; bytes *= 8) {
         void *sent = device_alloc(KIND_DEVICE, bytes), *received = device_alloc(KIND_DEVICE, bytes);

@@ -1,15 +1,15 @@
 /* Registrations that the driver refuses. With REFUSED=anonymous it refuses all memory; otherwise, a mapped file. */
 #include "hooks/host.h"
+#include "hooks/transport.h"
 
 #define BYTES (4 * UNIT)
 
-static CUresult (*transport_call)(CUresult (*function)(void *, size_t, unsigned), void *, size_t, unsigned);
 static char *memory;
 static CUresult refusal;
 
 static CUresult pin_as_mpi(void *start, size_t bytes, unsigned flags)
 {
-    return transport_call(cu.pin, start, bytes, flags);
+    return transport_pin(cu.pin, start, bytes, flags);
 }
 
 static CUresult pin_as_application(void *start, size_t bytes, unsigned flags)
@@ -50,7 +50,7 @@ static void mpi_refused(void)
 static void application_refused(void)
 {
     EXPECT_EQ(pin_as_application(memory, BYTES, 0), refusal);
-    EXPECT_EQ(transport_call(pin_as_application, memory, BYTES, 0), refusal);
+    EXPECT_EQ(transport_pin(pin_as_application, memory, BYTES, 0), refusal);
 }
 
 static void nonsense(void)
@@ -90,11 +90,6 @@ int main(int argc, char **argv)
         {"mpi-forgiven", mpi_forgiven}, {"application-forgiven", application_forgiven},
         {"mpi-refused", mpi_refused},   {"application-refused", application_refused},
         {"nonsense", nonsense},         {"meet", meet}};
-    char path[4096];
-    snprintf(path, sizeof path, "%.*slibuct_fake.so", (int)(basename(argv[0]) - argv[0]), argv[0]);
-    void *transport = dlopen(path, RTLD_NOW);
-    EXPECT(transport && (transport_call = dlsym(transport, "transport_call")));
-
     device_start(0);
     refusal = getenv("REFUSED") ? CUDA_ERROR_NOT_SUPPORTED : CUDA_ERROR_INVALID_VALUE;
     memory = getenv("REFUSED") ? host_map(NULL, BYTES) : host_map_file(BYTES);
