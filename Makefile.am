@@ -36,7 +36,7 @@ include bench/Makefile.inc
 frontexecdir = $(libdir)
 frontexec_PROGRAMS = lib/libgpuferry.so
 lib_libgpuferry_so_SOURCES = $(common_sources) $(front_sources)
-nodist_lib_libgpuferry_so_SOURCES = generated/stubs.c
+nodist_lib_libgpuferry_so_SOURCES = generated/stubs.c generated/build_name.c
 lib_libgpuferry_so_LDFLAGS = -shared -Wl,-soname,libgpuferry.so -Wl,-z,nodelete -Wl,-Bsymbolic-functions
 
 engineexecdir = $(libdir)/gpuferry
@@ -45,7 +45,7 @@ engineexec_PROGRAMS =
 if HAVE_OPENMPI
 engineexec_PROGRAMS += lib/gpuferry/openmpi.so
 lib_gpuferry_openmpi_so_SOURCES = $(engine_sources) $(mpi_sources)
-nodist_lib_gpuferry_openmpi_so_SOURCES = generated/entries.c
+nodist_lib_gpuferry_openmpi_so_SOURCES = generated/entries.c generated/build_name.c
 lib_gpuferry_openmpi_so_CPPFLAGS = $(AM_CPPFLAGS) $(OPENMPI_CPPFLAGS)
 lib_gpuferry_openmpi_so_LDFLAGS = -shared -Wl,-z,lazy
 endif
@@ -53,7 +53,7 @@ endif
 if HAVE_MPICH
 engineexec_PROGRAMS += lib/gpuferry/mpich.so
 lib_gpuferry_mpich_so_SOURCES = $(engine_sources) $(mpi_sources)
-nodist_lib_gpuferry_mpich_so_SOURCES = generated/entries.c
+nodist_lib_gpuferry_mpich_so_SOURCES = generated/entries.c generated/build_name.c
 lib_gpuferry_mpich_so_CPPFLAGS = $(AM_CPPFLAGS) $(MPICH_CPPFLAGS)
 lib_gpuferry_mpich_so_LDFLAGS = -shared -Wl,-z,lazy
 endif

@@ -1,6 +1,5 @@
 call_tables = $(sort $(wildcard $(srcdir)/wrappers/*.calls))
-generate = mkdir -p generated && LC_ALL=C $(AWK) -f $(srcdir)/wrappers/table.awk -f $(srcdir)/wrappers/generate.awk \
-	-v version=$(VERSION)
+generate = mkdir -p generated && LC_ALL=C $(AWK) -f $(srcdir)/wrappers/table.awk -f $(srcdir)/wrappers/generate.awk
 
 BUILT_SOURCES += generated/stubs.c generated/entries.c generated/real.h
 CLEANFILES += generated/stubs.c generated/entries.c generated/real.h
@@ -9,6 +8,13 @@ EXTRA_DIST += wrappers/table.awk wrappers/generate.awk wrappers/coverage.awk wra
 
 generated/stubs.c generated/entries.c generated/real.h: $(call_tables) $(srcdir)/wrappers/table.awk $(srcdir)/wrappers/generate.awk
 	$(AM_V_GEN)$(generate) -v output=$(@F) $(call_tables) >$@.tmp && mv $@.tmp $@
+
+build_inputs = $(sort $(wildcard $(addprefix $(srcdir)/,src/*/*.[chS] src/*/*/*.[ch] wrappers/*.awk))) $(call_tables) config.h
+CLEANFILES += generated/build_name.c
+EXTRA_DIST += wrappers/build-name
+
+generated/build_name.c: $(srcdir)/wrappers/build-name $(build_inputs)
+	$(AM_V_GEN)mkdir -p generated && $(srcdir)/wrappers/build-name $(VERSION) $(build_inputs) >$@.tmp && mv $@.tmp $@
 
 noinst_DATA += generated/coverage.md
 CLEANFILES += generated/coverage.md

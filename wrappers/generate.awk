@@ -6,14 +6,6 @@ function words(count, form,    list, i) {
     return list
 }
 
-# The version and a checksum of the calls, by which the front knows its own engines.
-function build_name(    sum, i, j) {
-    for (i = 1; i <= calls; i++)
-        for (j = 1; j <= length(name[i]); j++)
-            sum = (sum * 67 + index("abcdefghijklmnopqrstuvwxyz_", tolower(substr(name[i], j, 1)))) % 16777213
-    return version "-" sum
-}
-
 function write_stub(storage, symbol, i, door,    list) {
     list = arity[i] ? words(arity[i], "word a%d") : "void"
     printf "%s int %s(%s)\n{\n", storage, symbol, list
@@ -30,7 +22,7 @@ function write_stubs(    i) {
     print "const struct stub stubs[] = {"
     for (i = 1; i <= calls; i++)
         printf "    {\"P%s\", (void *)engine_%s},\n", name[i], name[i]
-    printf "};\nconst int stub_count = %d;\nconst char stub_build[] = \"%s\";\n", calls, build_name()
+    printf "};\nconst int stub_count = %d;\n", calls
     printf "void *_Atomic stub_targets[%d][DOORS];\n", calls
 }
 
@@ -66,7 +58,7 @@ function write_entries(    i) {
     print "static const struct engine_call calls[] = {"
     for (i = 1; i <= calls; i++)
         printf "    {(void *)entry_%s, &real.%s},\n", name[i], short_name(name[i])
-    printf "};\n\nEXPORT const struct engine gpuferry_engine = {\"%s\", calls};\n", build_name()
+    print "};\n\nEXPORT const struct engine gpuferry_engine = {build_name, calls};"
 }
 
 END {

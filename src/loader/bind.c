@@ -47,7 +47,7 @@ static const struct engine *load_engine(const struct object *library, char *prob
     snprintf(path, sizeof path, "%.*sgpuferry/%s.so", (int)(basename(shim_path) - shim_path), shim_path, abi);
     void *handle = dlopen(path, RTLD_LAZY | RTLD_LOCAL);
     const struct engine *engine = handle ? dlsym(handle, ENGINE_SYMBOL) : NULL;
-    if (engine && strcmp(engine->build, stub_build) == 0) {
+    if (engine && strcmp(engine->build, build_name) == 0) {
         tool_hide_engine(handle, library);
         return engine;
     }

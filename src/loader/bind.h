@@ -31,7 +31,6 @@ struct stub {
 
 extern const struct stub stubs[];
 extern const int stub_count;
-extern const char stub_build[];
 extern void *_Atomic stub_targets[][DOORS];
 
 /* Binds every stub, at the first MPI call. With no MPI that has the call, the target says so and returns an error. */

@@ -6,8 +6,11 @@
 
 #define ENGINE_SYMBOL "gpuferry_engine"
 
+/* The version, and a checksum of the sources and the configuration. The front and each engine have their own copy. */
+extern const char build_name[];
+
 struct engine {
-    /* Names the version and the table of calls. A front refuses an engine from another build. */
+    /* A front refuses an engine from another build, since they share structures. This stays the first member. */
     const char *build;
 
     /* For each call of the table, in order: the engine's entry, and where it keeps the MPI's own function. */
