@@ -31,6 +31,16 @@ __attribute__((constructor)) static void remember_path(void)
     errno = saved_errno;
 }
 
+/* A program may ask a weak reference whether it has an MPI or the driver, long before it would call either. */
+__attribute__((constructor)) static void rebind_at_start(void)
+{
+    struct object shim;
+    int saved_errno = errno;
+    if (object_at(stubs, &shim))
+        object_rebind_references(&shim);
+    errno = saved_errno;
+}
+
 static const struct engine *load_engine(const struct object *library, char *problem, size_t size)
 {
     const char *abi = library_abi(library);
@@ -74,7 +84,7 @@ static void withdraw_absent_calls(void)
         if (!stub_targets[call][DOOR_PMPI])
             object_withdraw(&shim, stubs[call].name);
     }
-    object_clear_weak_references(&shim);
+    object_rebind_references(&shim);
 }
 
 /* Threads may race through here, and all write the same values. A lock could deadlock with the dynamic linker's. */

@@ -172,8 +172,8 @@ bool object_imports(const struct object *object, const char *name)
     return false;
 }
 
-/* Zeroes an aligned word of the object, even one that is read-only by now. */
-static void clear_word(const struct object *object, const void *word)
+/* Sets an aligned word of the object, even one that is read-only by now. */
+static void write_word(const struct object *object, const void *word, const void *value)
 {
     uintptr_t page_size = (uintptr_t)sysconf(_SC_PAGESIZE), page = (uintptr_t)word & -page_size;
     int protection = PROT_READ;
@@ -187,7 +187,7 @@ static void clear_word(const struct object *object, const void *word)
     }
     if (mprotect((void *)page, page_size, protection | PROT_WRITE) != 0)
         return;
-    __atomic_store_n((uintptr_t *)word, 0, __ATOMIC_RELAXED);
+    __atomic_store_n((uintptr_t *)word, (uintptr_t)value, __ATOMIC_RELAXED);
     mprotect((void *)page, page_size, sealed ? PROT_READ : protection);
 }
 
@@ -196,28 +196,47 @@ void object_withdraw(const struct object *object, const char *name)
     struct symbols symbols;
     uint32_t index = read_symbols(object, &symbols) ? find(&symbols, name) : 0;
     if (index)
-        clear_word(object, &symbols.table[index].st_value);
+        write_word(object, &symbols.table[index].st_value, NULL);
 }
 
-static bool clears_weak_references(const struct object *object, void *provider)
+struct other_search {
+    const struct object *provider;
+    const char *name;
+};
+
+static bool defines_too(const struct object *object, void *data)
 {
+    const struct other_search *search = data;
+    return object->segments != search->provider->segments && object_symbol(object, search->name);
+}
+
+static bool rebinds(const struct object *object, void *data)
+{
+    const struct object *provider = data;
     struct symbols symbols;
-    if (!read_symbols(object, &symbols) || !symbols.relocations)
+    if (object->segments == provider->segments || !read_symbols(object, &symbols) || !symbols.relocations)
         return false;
     for (size_t i = 0; i < symbols.relocation_bytes / sizeof *symbols.relocations; i++) {
         const ElfW(Sym) *symbol = &symbols.table[ELF64_R_SYM(symbols.relocations[i].r_info)];
         void *const *slot = (void *const *)(object->bias + symbols.relocations[i].r_offset);
-        if (symbol->st_shndx == SHN_UNDEF && ELF64_ST_BIND(symbol->st_info) == STB_WEAK &&
-            (uintptr_t)slot % sizeof *slot == 0 && object_contains(provider, *slot) &&
-            !object_symbol(provider, symbols.names + symbol->st_name))
-            clear_word(object, slot);
+        bool weak = symbol->st_shndx == SHN_UNDEF && ELF64_ST_BIND(symbol->st_info) == STB_WEAK;
+        bool variable = ELF64_ST_TYPE(symbol->st_info) == STT_OBJECT;
+        if (!(weak || variable) || (uintptr_t)slot % sizeof *slot != 0 || !object_contains(provider, *slot))
+            continue;
+        struct other_search search = {provider, symbols.names + symbol->st_name};
+        struct object other;
+        bool defined = object_find(defines_too, &search, &other);
+        if (defined && variable && function_in(provider, search.name) == *slot)
+            write_word(object, slot, object_symbol(&other, search.name));
+        else if (!defined && weak)
+            write_word(object, slot, NULL);
     }
     return false;
 }
 
-void object_clear_weak_references(const struct object *provider)
+void object_rebind_references(const struct object *provider)
 {
-    object_find(clears_weak_references, (void *)provider, NULL);
+    object_find(rebinds, (void *)provider, NULL);
 }
 
 struct next_search {

@@ -43,8 +43,12 @@ void *object_any_symbol(const char *name) SHARED(object_any_symbol);
 /* Makes later look-ups of `name`, the dynamic linker's too, pass over the object. For one thread at a time. */
 void object_withdraw(const struct object *object, const char *name);
 
-/* Sets to NULL every weak reference that was bound to a name which `provider` has since withdrawn. Likewise. */
-void object_clear_weak_references(const struct object *provider);
+/*
+ * Puts right the references that were bound to `provider` only because it comes first: a weak one to a name that
+ * nothing else defines becomes NULL, and one to a variable that is named like a function of its gets that variable.
+ * Likewise.
+ */
+void object_rebind_references(const struct object *provider);
 
 /* The first function called `name` in an object loaded after the one that holds `after` (NULL: in any), or NULL. */
 void *object_next_symbol(const void *after, const char *name);

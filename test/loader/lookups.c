@@ -4,11 +4,12 @@
 #include <stdbool.h>
 
 #include "cuda/abi.h"
+#include "loader/unhooked.h"
 #include "support/expect.h"
 
-/* Bound to the shim's export, as the call in any library that links the driver is. */
-CUresult cuMemHostRegister_v2(void *start, size_t bytes, unsigned flags) __attribute__((weak));
-CUresult cuMemHostUnregister(void *start) __attribute__((weak));
+/* The shim's exports, to which the calls in any library that links the driver are bound. */
+static CUresult (*linked_pin)(void *start, size_t bytes, unsigned flags);
+static CUresult (*linked_unpin)(void *start);
 
 static void *look_up(void *handle, const char *name, bool exists)
 {
@@ -36,7 +37,7 @@ static void absent(void)
             look_up(handles[handle], names[i], false);
         look_up(handles[handle], "strtol", true);
     }
-    EXPECT(!cuMemHostUnregister || cuMemHostUnregister(&errno) == CUDA_ERROR_NOT_INITIALIZED);
+    EXPECT(!linked_unpin || linked_unpin(&errno) == CUDA_ERROR_NOT_INITIALIZED);
 }
 
 static void start_device(void *driver)
@@ -57,13 +58,13 @@ static void local(void)
     look_up(driver, "cuMemHostRegister_v9", false);
 
     OK(pin(memory, sizeof memory, 0));
-    OK(cuMemHostUnregister(memory));
+    OK(linked_unpin(memory));
     OK(pin(memory, sizeof memory, 0));
     EXPECT(!dlopen("libnowhere.so", RTLD_NOW));
     errno = EDOM;
-    OK(cuMemHostRegister_v2(memory, sizeof memory / 2, 0));
-    OK(cuMemHostUnregister(memory));
-    OK(cuMemHostUnregister(memory));
+    OK(linked_pin(memory, sizeof memory / 2, 0));
+    OK(linked_unpin(memory));
+    OK(linked_unpin(memory));
     EXPECT_EQ(errno, EDOM);
     const char *pending = dlerror();
     EXPECT(pending && strstr(pending, "libnowhere.so"));
@@ -80,6 +81,8 @@ static void old_driver(void)
 
 int main(int argc, char **argv)
 {
+    linked_pin = libc_dlsym()(RTLD_DEFAULT, "cuMemHostRegister_v2");
+    linked_unpin = libc_dlsym()(RTLD_DEFAULT, "cuMemHostUnregister");
     EXPECT(argc >= 2 && (argc == 2 || dlopen(argv[2], RTLD_NOW | RTLD_LOCAL)));
     EXPECT_ONE_OF(argv[1], "absent|old-driver|unloaded|local|loaded");
     if (strcmp(argv[1], "absent") == 0)
@@ -87,8 +90,7 @@ int main(int argc, char **argv)
     else if (strcmp(argv[1], "old-driver") == 0)
         old_driver();
     else if (strcmp(argv[1], "unloaded") == 0)
-        EXPECT(cuMemHostUnregister(argv) == CUDA_ERROR_NOT_INITIALIZED &&
-               dlopen("libcuda.so.1", RTLD_NOW | RTLD_NOLOAD));
+        EXPECT(linked_unpin(argv) == CUDA_ERROR_NOT_INITIALIZED && dlopen("libcuda.so.1", RTLD_NOW | RTLD_NOLOAD));
     else if (strcmp(argv[1], "local") == 0)
         local();
     return 0;

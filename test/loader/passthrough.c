@@ -2,17 +2,16 @@
 #include <dlfcn.h>
 #include <errno.h>
 
+#include "loader/unhooked.h"
 #include "support/expect.h"
-
-int MPI_Type_free(int *type) __attribute__((weak));
-int PMPI_Type_free(int *type) __attribute__((weak));
 
 int main(int argc, char **argv)
 {
     EXPECT_EQ(argc, 2);
     void *mpi = dlopen(argv[1], RTLD_NOW | RTLD_LOCAL);
     EXPECT(mpi);
-    int (*const ways[])(int *) = {MPI_Type_free, PMPI_Type_free, dlsym(mpi, "MPI_Type_free"),
+    int (*const ways[])(int *) = {libc_dlsym()(RTLD_DEFAULT, "MPI_Type_free"),
+                                  libc_dlsym()(RTLD_DEFAULT, "PMPI_Type_free"), dlsym(mpi, "MPI_Type_free"),
                                   dlsym(mpi, "PMPI_Type_free")};
     int calls = 0;
     errno = EDOM;

@@ -8,6 +8,8 @@ $(loader_bin)/libhook-O0.so: $(loader_source)/libhook.c $(test_headers) | $(test
 $(loader_bin)/libmpi_known.so: $(loader_source)/libmpi_other.c | $(test_driver)
 	$(AM_V_CC)$(test_build) -shared -DKNOWN_ABI
 $(foreach abi,$(MPI_ABIS),test/bin/$(abi)/loader/linked): $(loader_source)/libdoors.c
+$(loader_bin)/references: $(loader_bin)/libvariables.so
+$(loader_bin)/references: private TEST_FLAGS = -L$(loader_bin) -Wl,--no-as-needed -lvariables -Wl,-rpath,'$$ORIGIN'
 
 # The front once more, with no tail calls.
 $(loader_bin)/libgpuferry-O0.so: lib/libgpuferry.so
