@@ -57,8 +57,8 @@ struct benchmark {
 };
 
 /* Each ends with an entry whose name is NULL. */
-extern const struct benchmark host_benchmarks[], pair_benchmarks[], face_benchmarks[], collective_benchmarks[],
-    footprint_benchmarks[];
+extern const struct benchmark host_benchmarks[], launch_benchmarks[], pair_benchmarks[], face_benchmarks[],
+    collective_benchmarks[], footprint_benchmarks[];
 
 struct result {
     double value; /* the median, in the benchmark's unit */
@@ -68,6 +68,9 @@ struct result {
 
 /* Collective. Runs the job's case. */
 struct result measure(const struct job *job);
+
+/* The kernel of spin.h, loaded at the first call. */
+CUfunction spin_kernel(void);
 
 static inline void download(void *to, const void *from, size_t bytes)
 {

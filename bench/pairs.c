@@ -95,7 +95,7 @@ static bool window_arrived(const struct job *job, unsigned seed)
     return job->rank % 2 == 0 || arrived(job, seed);
 }
 
-static CUfunction spin_kernel(void)
+CUfunction spin_kernel(void)
 {
     static CUfunction kernel;
     if (!kernel) {
