@@ -35,6 +35,11 @@ void capture_ended(CUresult result)
         forget_one();
 }
 
+bool capture_is_open(void)
+{
+    return captures > 0;
+}
+
 CUresult capture_record_context(CUcontext context, CUevent event)
 {
     context_calls++;

@@ -6,6 +6,8 @@
 #ifndef GPUFERRY_CUDA_CAPTURE_H
 #define GPUFERRY_CUDA_CAPTURE_H
 
+#include <stdbool.h>
+
 #include "base/export.h"
 #include "cuda/abi.h"
 
@@ -13,6 +15,8 @@
 void capture_announce(void);
 void capture_begun(CUresult result);
 void capture_ended(CUresult result);
+
+bool capture_is_open(void) SHARED(capture_is_open);
 
 /* cuCtxRecordEvent, but while a capture is open it fails without asking the driver. */
 CUresult capture_record_context(CUcontext context, CUevent event) SHARED(capture_record_context);

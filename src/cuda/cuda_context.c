@@ -156,9 +156,9 @@ static struct cuda_context *find(CUcontext context, int device)
 }
 
 /* A context that was reset still tells its device, but not its ID or its version. */
-static CUcontext live_current_context(void)
+CUcontext cuda_live_context(void)
 {
-    CUcontext context = context_current().handle;
+    CUcontext context = driver_loaded() ? context_current().handle : NULL;
     unsigned long long id;
     unsigned version;
     if (!context)
@@ -171,7 +171,7 @@ static CUcontext live_current_context(void)
 /* The context in which the application most likely works on `device`, or NULL. It activates none. */
 static CUcontext likely_context(int device)
 {
-    CUcontext context = live_current_context();
+    CUcontext context = cuda_live_context();
     CUdevice current = -1;
     if (context && driver.cuCtxGetDevice(&current) == CUDA_SUCCESS && current == device)
         return context;
@@ -230,7 +230,7 @@ enum status cuda_for(const struct memory *memory, struct cuda_context **cuda)
 
 enum status cuda_of_thread(struct cuda_context **cuda)
 {
-    CUcontext context = driver_loaded() ? live_current_context() : NULL;
+    CUcontext context = cuda_live_context();
     *cuda = NULL;
     return context ? find_or_create(context, 0, cuda) : STATUS_OK;
 }

@@ -49,6 +49,7 @@ mpi_sources += \
 	src/mpi/rma/window_table.c src/mpi/rma/window_table.h \
 	src/mpi/route/evidence.c src/mpi/route/evidence.h \
 	src/mpi/route/quirks.c src/mpi/route/quirks.h \
+	src/mpi/route/reach.c src/mpi/route/reach.h \
 	src/mpi/route/route.c src/mpi/route/route.h \
 	src/mpi/route/route_log.c src/mpi/route/route_log.h \
 	src/mpi/route/table.c src/mpi/route/table.h \

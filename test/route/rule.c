@@ -39,7 +39,6 @@ static void through_the_mpi(void)
                                       .memory = MEMORY_DEVICE,
                                       .one_place = true,
                                       .contiguous = true,
-                                      .familiar_context = true,
                                       .time_sliced = true,
                                       .bytes = 8};
     EXPECT_ROUTES(ROUTE_DIRECT, ROUTE_DIRECT, facts.bytes = SCRATCH_MAX + 1);
@@ -53,7 +52,10 @@ static void through_the_mpi(void)
     EXPECT_ROUTES(ROUTE_STAGE, ROUTE_DIRECT, facts.operation = OPERATION_OTHER);
     EXPECT_ROUTES(ROUTE_STAGE, ROUTE_DIRECT, facts.memory = MEMORY_MANAGED);
     EXPECT_ROUTES(ROUTE_STAGE, ROUTE_DIRECT, facts.memory = MEMORY_CONTEXTLESS);
-    EXPECT_ROUTES(ROUTE_STAGE, ROUTE_DIRECT, facts.familiar_context = false);
+    for (enum reach reach = REACH_OK + 1; reach <= REACH_NOT_EXPORTABLE; reach++) {
+        EXPECT_ROUTES(ROUTE_STAGE, ROUTE_DIRECT, facts.reach = reach);
+        EXPECT_ROUTES(ROUTE_STAGE, ROUTE_DIRECT_PACKED, facts.reach = reach, facts.contiguous = false);
+    }
     EXPECT_ROUTES(ROUTE_STAGE, ROUTE_STAGE, facts.one_place = false);
     EXPECT_ROUTES(ROUTE_STAGE, ROUTE_STAGE, facts.buffered = true);
     EXPECT_ROUTES(ROUTE_DIRECT_PACKED, ROUTE_DIRECT_PACKED, facts.overwritten = true);

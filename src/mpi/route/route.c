@@ -1,19 +1,14 @@
 #include "mpi/route/route.h"
 
-#include <stdatomic.h>
-
 #include "base/assertion.h"
 #include "base/message.h"
 #include "base/settings.h"
 #include "mpi/route/evidence.h"
+#include "mpi/route/reach.h"
 #include "mpi/route/route_log.h"
 #include "real.h"
 
 static bool cuda_aware;
-
-/* The contexts in which the MPI may have made streams: the one current when it started, and the first it was given. */
-static struct cuda_context *initial_context;
-static struct cuda_context *_Atomic first_context;
 
 static void log_decision(const char *reason)
 {
@@ -34,7 +29,7 @@ void route_start(void)
         evidence = evidence_gather(&library);
     cuda_aware = evidence.cuda_aware;
     if (cuda_aware && settings_get()->route == ROUTE_SETTING_AUTO)
-        cuda_of_thread(&initial_context);
+        reach_start();
     log_decision(evidence.reason);
 }
 
@@ -42,13 +37,6 @@ bool route_prefers_direct(void)
 {
     int setting = settings_get()->route;
     return setting == ROUTE_SETTING_DIRECT || (setting == ROUTE_SETTING_AUTO && cuda_aware);
-}
-
-static bool is_familiar(struct cuda_context *cuda)
-{
-    struct cuda_context *first = first_context;
-    return (!first || first == cuda) && cuda_is_current(cuda) &&
-           (!initial_context || initial_context == cuda || cuda_alive(initial_context));
 }
 
 static enum route choose_from(struct route_choice *choice, enum route route)
@@ -65,17 +53,20 @@ enum route route_choose(struct route_choice *choice, const struct buffer *buffer
     facts->cuda_aware = cuda_aware;
     facts->bytes = buffer->bytes;
     facts->memory = buffer->memory.kind;
+    facts->reach = REACH_OK;
     facts->one_place = buffer->place == BUFFER_DEVICE;
     facts->contiguous = buffer->contiguous != NULL;
-    facts->familiar_context =
-        facts->setting == ROUTE_SETTING_AUTO && cuda_aware && facts->one_place && is_familiar(buffer->cuda);
     if (!facts->peer_has_gpu)
         facts->time_sliced = buffer->cuda && cuda_time_sliced(buffer->cuda);
 
     enum route route = choose_from(choice, 0);
-    struct cuda_context *none = NULL;
-    if (route_table[route].reported == REPORT_DIRECT && !first_context)
-        atomic_compare_exchange_strong(&first_context, &none, buffer->cuda);
+    if (route_table[route].reported != REPORT_DIRECT || facts->setting != ROUTE_SETTING_AUTO)
+        return route;
+
+    /* This asks the driver, so it waits until nothing else stands in the way. */
+    if ((facts->reach = reach_of(buffer)) != REACH_OK)
+        return choose_from(choice, route);
+    reach_note(buffer->cuda);
     return route;
 }
 

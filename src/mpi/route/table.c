@@ -59,9 +59,16 @@ static const char *test_spill(const struct route_facts *facts)
     return test_slot(facts) ? UNRELATED : NULL;
 }
 
+static const char *const out_of_reach[] = {
+    [REACH_CAPTURING] = "a graph capture is open, and the MPI's waits would break it",
+    [REACH_NOT_PRIMARY] = "the buffer is outside its device's primary context",
+    [REACH_OTHER_CONTEXT] = "the buffer is outside the CUDA context that the MPI and the thread work in",
+    [REACH_NOT_EXPORTABLE] = "the buffer has no IPC handle, as when it is mapped from another process",
+};
+
 /*
- * CUDA-aware MPIs reduce on the CPU or crash, fail to export pool and virtual memory, page managed memory back and
- * forth, and keep streams in the first context that they meet. Not all of them get a buffered send right.
+ * CUDA-aware MPIs reduce on the CPU or crash, fail to export pool and virtual memory, and page managed memory back and
+ * forth. Not all of them get a buffered send right.
  */
 static const char *test_mpi(const struct route_facts *facts)
 {
@@ -80,8 +87,8 @@ static const char *test_mpi(const struct route_facts *facts)
         return "CUDA-aware MPIs do this operation slowly or not at all";
     if (facts->memory != MEMORY_DEVICE)
         return "CUDA-aware MPIs do badly with managed, pool and virtual memory";
-    if (!facts->familiar_context)
-        return "the buffer is outside the CUDA context that the MPI and the thread work in";
+    if (facts->reach != REACH_OK)
+        return out_of_reach[facts->reach];
     bool switches = !is_message(facts) && facts->time_sliced && facts->bytes < TIME_SLICED_DIRECT_MOVE_MIN;
     return switches ? "the MPI's copies would cost context switches on the time-sliced GPU" : NULL;
 }

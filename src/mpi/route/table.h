@@ -28,6 +28,15 @@ enum operation {
     OPERATION_OTHER,      /* partitioned transfers, files and windows */
 };
 
+/* What keeps a CUDA-aware MPI from a buffer of plain device memory. */
+enum reach {
+    REACH_OK,
+    REACH_CAPTURING,
+    REACH_NOT_PRIMARY,
+    REACH_OTHER_CONTEXT, /* not the thread's current one, or not the one that the MPI has worked in so far */
+    REACH_NOT_EXPORTABLE,
+};
+
 /* All that a choice depends on. A field that does not concern the operation is zero. */
 struct route_facts {
     enum operation operation;
@@ -40,7 +49,7 @@ struct route_facts {
     enum memory_kind memory;
     bool one_place; /* all of the data is in one context */
     bool contiguous;
-    bool familiar_context; /* the thread's current one, and the one that the MPI has worked in so far */
+    enum reach reach;
 
     bool on_node; /* the peer, or every rank of the collective, is in this node's transport */
 

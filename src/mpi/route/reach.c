@@ -1,0 +1,73 @@
+/*
+ * UCX copies in the primary context of the buffer's device, and its rendezvous protocols do not look at whether a copy
+ * failed. Open MPI makes its streams once, in whichever context is current then. Both export a buffer that they send,
+ * and wait for their copies in ways that the driver refuses during a graph capture.
+ */
+#include "mpi/route/reach.h"
+
+#include <stdatomic.h>
+
+#include "cuda/capture.h"
+#include "cuda/driver.h"
+
+enum { REMEMBERED = 256 };
+
+/* The contexts in which the MPI may have made streams: the one current when it started, and the first it was given. */
+static struct context initial_context;
+static CUdevice initial_device;
+static struct cuda_context *_Atomic first_context;
+
+/* The buffer IDs, plus one, of some allocations that have an IPC handle. */
+static atomic_ullong exportable[REMEMBERED];
+
+void reach_start(void)
+{
+    initial_context = context_identify(cuda_live_context());
+    if (initial_context.handle)
+        driver.cuCtxGetDevice(&initial_device);
+}
+
+/* Only a handle that the driver has just given is safe to ask about. */
+static bool is_initial(CUcontext live)
+{
+    return live == initial_context.handle && context_identify(live).id == initial_context.id;
+}
+
+static bool initial_context_survives(const struct memory *memory)
+{
+    return !initial_context.handle ||
+           is_initial(memory->device == initial_device ? memory->context : context_primary(initial_device));
+}
+
+/* No attribute tells a mapping of another process's memory from an allocation. */
+static bool is_exportable(const struct memory *memory)
+{
+    atomic_ullong *known = &exportable[memory->id % REMEMBERED];
+    if (atomic_load_explicit(known, memory_order_relaxed) == memory->id + 1)
+        return true;
+    CUipcMemHandle handle;
+    if (driver.cuIpcGetMemHandle(&handle, memory->base) != CUDA_SUCCESS)
+        return false;
+    atomic_store_explicit(known, memory->id + 1, memory_order_relaxed);
+    return true;
+}
+
+enum reach reach_of(const struct buffer *buffer)
+{
+    const struct memory *memory = &buffer->memory;
+    struct cuda_context *first = first_context;
+    if (capture_is_open())
+        return REACH_CAPTURING;
+    if (first != buffer->cuda && memory->context != context_primary(memory->device))
+        return REACH_NOT_PRIMARY;
+    if ((first && first != buffer->cuda) || !cuda_is_current(buffer->cuda) || !initial_context_survives(memory))
+        return REACH_OTHER_CONTEXT;
+    return is_exportable(memory) ? REACH_OK : REACH_NOT_EXPORTABLE;
+}
+
+void reach_note(struct cuda_context *cuda)
+{
+    struct cuda_context *none = NULL;
+    if (!first_context)
+        atomic_compare_exchange_strong(&first_context, &none, cuda);
+}
