@@ -24,6 +24,7 @@ struct scratch_piece {
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct scratch_piece *idle[CLASSES];
 static size_t held_bytes, busy_bytes;
+static bool kept;
 
 static size_t class_bytes(unsigned size_class)
 {
@@ -41,10 +42,15 @@ static void destroy(struct scratch_piece *piece)
     free(piece);
 }
 
+static bool may_destroy(const struct scratch_piece *piece)
+{
+    return kept ? !cuda_alive(piece->cuda) : cuda_idle(piece->cuda);
+}
+
 static void shrink(size_t limit)
 {
     for (unsigned size_class = CLASSES; size_class-- > 0;)
-        while (idle[size_class] && held_bytes > limit && cuda_idle(idle[size_class]->cuda)) {
+        while (idle[size_class] && held_bytes > limit && may_destroy(idle[size_class])) {
             struct scratch_piece *piece = idle[size_class];
             idle[size_class] = piece->next;
             destroy(piece);
@@ -134,6 +140,13 @@ void scratch_give(struct scratch *scratch)
     LL_PREPEND(idle[piece->size_class], piece);
     pthread_mutex_unlock(&lock);
     *scratch = (struct scratch){0};
+}
+
+void scratch_keep(void)
+{
+    pthread_mutex_lock(&lock);
+    kept = true;
+    pthread_mutex_unlock(&lock);
 }
 
 void scratch_trim(void)

@@ -19,6 +19,12 @@ enum status scratch_take(struct cuda_context *cuda, size_t bytes, struct scratch
 /* Returns the memory, on which no work may be pending, and empties `scratch`. Safe when empty, and after a reset. */
 void scratch_give(struct scratch *scratch);
 
+/*
+ * From now on the memory goes only with its context. An MPI that is handed it may cache its IPC handle by address, and
+ * would not see the shim free it.
+ */
+void scratch_keep(void);
+
 /* Frees all that is not in use, if the GPU is idle. */
 void scratch_trim(void);
 

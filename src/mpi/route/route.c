@@ -3,6 +3,7 @@
 #include "base/assertion.h"
 #include "base/message.h"
 #include "base/settings.h"
+#include "cuda/scratch.h"
 #include "mpi/route/evidence.h"
 #include "mpi/route/reach.h"
 #include "mpi/route/route_log.h"
@@ -30,6 +31,8 @@ void route_start(void)
     cuda_aware = evidence.cuda_aware;
     if (cuda_aware && settings_get()->route == ROUTE_SETTING_AUTO)
         reach_start();
+    if (route_prefers_direct())
+        scratch_keep();
     log_decision(evidence.reason);
 }
 
