@@ -27,9 +27,6 @@
 /* Below this, staging a collective takes less than the context switch. */
 #define TIME_SLICED_NODE_COLL_MIN ((size_t)1 << 20)
 
-/* A CUDA-aware MPI's copies on the device cost a collective up to four context switches on a time-sliced GPU. */
-#define TIME_SLICED_DIRECT_MOVE_MIN ((size_t)1 << 20)
-
 /* ---- The same-node transport ---- */
 
 /* A download into a slot goes in about four pieces, so that the upload overlaps it. Smaller ones are all overhead. */

@@ -43,9 +43,9 @@ static void through_the_mpi(void)
                                       .bytes = 8};
     EXPECT_ROUTES(ROUTE_DIRECT, ROUTE_DIRECT, facts.bytes = SCRATCH_MAX + 1);
     EXPECT_ROUTES(ROUTE_DIRECT, ROUTE_DIRECT, facts.operation = OPERATION_RECEIVE);
-    EXPECT_ROUTES(ROUTE_DIRECT, ROUTE_DIRECT, facts.operation = OPERATION_MOVE, facts.bytes = 1 << 20);
+    EXPECT_ROUTES(ROUTE_STAGE, ROUTE_DIRECT, facts.operation = OPERATION_MOVE, facts.bytes = 1 << 20);
     EXPECT_ROUTES(ROUTE_STAGE, ROUTE_DIRECT, facts.operation = OPERATION_MOVE);
-    EXPECT_ROUTES(ROUTE_DIRECT, ROUTE_DIRECT, facts.operation = OPERATION_MOVE, facts.time_sliced = false);
+    EXPECT_ROUTES(ROUTE_STAGE, ROUTE_DIRECT, facts.operation = OPERATION_MOVE, facts.time_sliced = false);
     EXPECT_ROUTES(ROUTE_STAGE, ROUTE_DIRECT, facts.cuda_aware = false);
     EXPECT_ROUTES(ROUTE_STAGE, ROUTE_DIRECT, facts.operation = OPERATION_REDUCE);
     EXPECT_ROUTES(ROUTE_STAGE, ROUTE_DIRECT, facts.operation = OPERATION_COLLECTIVE);

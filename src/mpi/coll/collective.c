@@ -6,6 +6,7 @@
 #include "mpi/core/error.h"
 #include "mpi/core/handle_ref.h"
 #include "mpi/core/request.h"
+#include "mpi/datatype/type.h"
 #include "mpi/stage/stage.h"
 
 /* A collective with device memory on this rank, for as long as the MPI may use its buffers. */
@@ -26,17 +27,21 @@ static enum status open_stages(struct coll_request *coll, const struct collectiv
 {
     int *ranks = NULL;
     enum status status = plan_find_peers(call, plan, &ranks);
-    coll->direct = true;
-    for (int i = 0; status == STATUS_OK && i < SIDES; i++) {
+    for (int i = 0; status == STATUS_OK && i < SIDES; i++)
         if (on_device[i] && (status = stage_open(&plan->sides[i], &plan->roles[i], &coll->stages[i])) == STATUS_OK)
-            coll->direct = coll->direct && coll->stages[i].bounce.piece_count > 0 &&
-                           stage_choose(&coll->stages[i], choice) == ROUTE_DIRECT;
-    }
+            stage_choose(&coll->stages[i], choice);
+    coll->direct = route_forces_direct() && choice->route != ROUTE_STAGE;
     plan->roles[SEND].peers = plan->roles[RECV].peers = NULL;
     free(ranks);
     if (status == STATUS_OK && choice->route == (coll->direct ? ROUTE_DIRECT : ROUTE_STAGE))
         route_taken(choice, call->comm, 0);
     return status;
+}
+
+static void take_sides(struct collective *call, const struct plan *plan)
+{
+    call->send = plan->sides[plan->aliased ? RECV : SEND];
+    call->recv = plan->sides[RECV];
 }
 
 /* A Fortran binding frees its array of converted datatypes once the call returns, and Open MPI reads it later. */
@@ -55,8 +60,7 @@ static enum status redirect(struct coll_request *coll, struct plan *plan, struct
         if (status != STATUS_OK)
             return status;
     }
-    call->send = plan->sides[plan->aliased ? RECV : SEND];
-    call->recv = plan->sides[RECV];
+    take_sides(call, plan);
     struct stage *result = &coll->stages[RECV];
     if (plan->result_count >= 0 && result->blocks.count > 0)
         result->upload_limit = (size_t)plan->result_count * result->blocks.items->element.size;
@@ -155,12 +159,43 @@ static int run_on_device(const struct collective *call, struct plan *plan, const
     return rc;
 }
 
+static bool is_unused(const struct side *side, int blocks)
+{
+    if (blocks > 0 && !side->counts.width)
+        return type_is_empty(side->count, side->type);
+    for (int i = 0; i < blocks; i++)
+        if (!side->counts.items ||
+            !type_is_empty(integers_at(side->counts, i), side->types ? side->types[i] : side->type))
+            return false;
+    return true;
+}
+
+/* An MPI that goes by the kind of memory asks about a buffer's address, even if this rank has no bytes there. */
+static bool hide_if_unused(struct plan *plan, int index)
+{
+    static max_align_t on_host[SIDES];
+    struct side *side = &plan->sides[index];
+    if (!side->buffer || side->buffer == MPI_IN_PLACE || !is_unused(side, plan->roles[index].blocks) ||
+        route_forces_direct() || !pointer_on_device(side->buffer))
+        return false;
+    side->buffer = &on_host[index];
+    return true;
+}
+
 int collective_through_mpi(const struct collective *call, struct plan *plan, struct route_choice *choice)
 {
-    bool on_device[SIDES];
-    for (int i = 0; i < SIDES; i++)
+    bool on_device[SIDES], hidden = false;
+    for (int i = 0; i < SIDES; i++) {
         on_device[i] = side_on_device(&plan->sides[i], plan->roles[i].blocks);
-    return on_device[SEND] || on_device[RECV] ? run_on_device(call, plan, on_device, choice) : call->invoke(call);
+        hidden |= !on_device[i] && hide_if_unused(plan, i);
+    }
+    if (on_device[SEND] || on_device[RECV])
+        return run_on_device(call, plan, on_device, choice);
+    if (!hidden)
+        return call->invoke(call);
+    struct collective on_host = *call;
+    take_sides(&on_host, plan);
+    return on_host.invoke(&on_host);
 }
 
 int collective_examine(const struct collective *call)

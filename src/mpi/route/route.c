@@ -36,10 +36,14 @@ void route_start(void)
     log_decision(evidence.reason);
 }
 
+bool route_forces_direct(void)
+{
+    return settings_get()->route == ROUTE_SETTING_DIRECT;
+}
+
 bool route_prefers_direct(void)
 {
-    int setting = settings_get()->route;
-    return setting == ROUTE_SETTING_DIRECT || (setting == ROUTE_SETTING_AUTO && cuda_aware);
+    return route_forces_direct() || (settings_get()->route == ROUTE_SETTING_AUTO && cuda_aware);
 }
 
 static enum route choose_from(struct route_choice *choice, enum route route)

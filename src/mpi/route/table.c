@@ -68,7 +68,8 @@ static const char *const out_of_reach[] = {
 
 /*
  * CUDA-aware MPIs reduce on the CPU or crash, fail to export pool and virtual memory, and page managed memory back and
- * forth. Not all of them get a buffered send right.
+ * forth. Not all of them get a buffered send right. Collective libraries such as UCC pick a transport by each rank's
+ * own kind of memory, and deadlock if the ranks differ. Host memory is the only kind that every rank can supply.
  */
 static const char *test_mpi(const struct route_facts *facts)
 {
@@ -83,14 +84,13 @@ static const char *test_mpi(const struct route_facts *facts)
         return "a buffered send copies into host memory anyway";
     if (forced)
         return NULL;
-    if (!is_message(facts) && facts->operation != OPERATION_MOVE)
+    if (facts->operation == OPERATION_MOVE)
+        return "every rank must hand the MPI the same kind of memory, and another may have to stage";
+    if (!is_message(facts))
         return "CUDA-aware MPIs do this operation slowly or not at all";
     if (facts->memory != MEMORY_DEVICE)
         return "CUDA-aware MPIs do badly with managed, pool and virtual memory";
-    if (facts->reach != REACH_OK)
-        return out_of_reach[facts->reach];
-    bool switches = !is_message(facts) && facts->time_sliced && facts->bytes < TIME_SLICED_DIRECT_MOVE_MIN;
-    return switches ? "the MPI's copies would cost context switches on the time-sliced GPU" : NULL;
+    return out_of_reach[facts->reach];
 }
 
 static const char *test_direct_packed(const struct route_facts *facts)
