@@ -27,6 +27,9 @@
 /* Below this, staging a collective takes less than the context switch. */
 #define TIME_SLICED_NODE_COLL_MIN ((size_t)1 << 20)
 
+/* A CUDA-aware MPI makes its streams at its first transfers, and each may take a 2 MiB page of the device. */
+#define DIRECT_ROOM_MIN ((size_t)16 << 20)
+
 /* ---- The same-node transport ---- */
 
 /* A download into a slot goes in about four pieces, so that the upload overlaps it. Smaller ones are all overhead. */

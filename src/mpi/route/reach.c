@@ -7,6 +7,7 @@
 
 #include <stdatomic.h>
 
+#include "base/tuning.h"
 #include "cuda/capture.h"
 #include "cuda/driver.h"
 
@@ -39,6 +40,12 @@ static bool initial_context_survives(const struct memory *memory)
            is_initial(memory->device == initial_device ? memory->context : context_primary(initial_device));
 }
 
+static bool has_room(void)
+{
+    size_t free_bytes = 0, total_bytes = 0;
+    return driver.cuMemGetInfo(&free_bytes, &total_bytes) == CUDA_SUCCESS && free_bytes >= DIRECT_ROOM_MIN;
+}
+
 /* No attribute tells a mapping of another process's memory from an allocation. */
 static bool is_exportable(const struct memory *memory)
 {
@@ -62,6 +69,8 @@ enum reach reach_of(const struct buffer *buffer)
         return REACH_NOT_PRIMARY;
     if ((first && first != buffer->cuda) || !cuda_is_current(buffer->cuda) || !initial_context_survives(memory))
         return REACH_OTHER_CONTEXT;
+    if (!first && !has_room())
+        return REACH_GPU_FULL;
     return is_exportable(memory) ? REACH_OK : REACH_NOT_EXPORTABLE;
 }
 

@@ -63,6 +63,7 @@ static const char *const out_of_reach[] = {
     [REACH_CAPTURING] = "a graph capture is open, and the MPI's waits would break it",
     [REACH_NOT_PRIMARY] = "the buffer is outside its device's primary context",
     [REACH_OTHER_CONTEXT] = "the buffer is outside the CUDA context that the MPI and the thread work in",
+    [REACH_GPU_FULL] = "the GPU is too full for the MPI to make its streams",
     [REACH_NOT_EXPORTABLE] = "the buffer has no IPC handle, as when it is mapped from another process",
 };
 

@@ -34,6 +34,7 @@ enum reach {
     REACH_CAPTURING,
     REACH_NOT_PRIMARY,
     REACH_OTHER_CONTEXT, /* not the thread's current one, or not the one that the MPI has worked in so far */
+    REACH_GPU_FULL,
     REACH_NOT_EXPORTABLE,
 };
 
