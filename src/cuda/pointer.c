@@ -198,3 +198,11 @@ bool pointer_is_virtual(const struct memory *memory, uintptr_t address)
     return memory->kind == MEMORY_CONTEXTLESS &&
            (driver.cuPointerGetAttributes(1, &attribute, &value, address) != CUDA_SUCCESS || !pool);
 }
+
+bool pointer_is_exportable(uintptr_t address)
+{
+    int attribute = CU_POINTER_ATTRIBUTE_IS_LEGACY_CUDA_IPC_CAPABLE, capable = 0;
+    void *value = &capable;
+    CUresult result = driver.cuPointerGetAttributes(1, &attribute, &value, address);
+    return result == CUDA_SUCCESS ? capable != 0 : result == CUDA_ERROR_INVALID_VALUE;
+}

@@ -60,4 +60,7 @@ enum status memory_check(const struct memory *memory);
 /* Whether `memory`, which holds `address`, is from the virtual memory API as opposed to a pool. */
 bool pointer_is_virtual(const struct memory *memory, uintptr_t address);
 
+/* False for a mapping of another process's memory and for a module's variable. A driver before 10.2 cannot tell. */
+bool pointer_is_exportable(uintptr_t address);
+
 #endif

@@ -21,6 +21,7 @@ static void import_rules(int line)
     SAME(attribute(CU_POINTER_ATTRIBUTE_MEMORY_TYPE, mapped), CU_MEMORYTYPE_DEVICE);
     SAME(attribute(CU_POINTER_ATTRIBUTE_CONTEXT, mapped), context);
     SAME(attribute(CU_POINTER_ATTRIBUTE_RANGE_SIZE, mapped), BYTES);
+    SAME(attribute(CU_POINTER_ATTRIBUTE_IS_LEGACY_CUDA_IPC_CAPABLE, mapped), 0);
     SAME(cuIpcGetMemHandle(&nonsense, mapped), CUDA_ERROR_INVALID_VALUE);
     OK(cuCtxCreate(&other, 0, 0));
     SAME(cuIpcOpenMemHandle_v2(&again, handle, LAZY), CUDA_ERROR_INVALID_HANDLE);

@@ -11,15 +11,10 @@
 #include "cuda/capture.h"
 #include "cuda/driver.h"
 
-enum { REMEMBERED = 256 };
-
 /* The contexts in which the MPI may have made streams: the one current when it started, and the first it was given. */
 static struct context initial_context;
 static CUdevice initial_device;
 static struct cuda_context *_Atomic first_context;
-
-/* The buffer IDs, plus one, of some allocations that have an IPC handle. */
-static atomic_ullong exportable[REMEMBERED];
 
 void reach_start(void)
 {
@@ -46,19 +41,6 @@ static bool has_room(void)
     return driver.cuMemGetInfo(&free_bytes, &total_bytes) == CUDA_SUCCESS && free_bytes >= DIRECT_ROOM_MIN;
 }
 
-/* No attribute tells a mapping of another process's memory from an allocation. */
-static bool is_exportable(const struct memory *memory)
-{
-    atomic_ullong *known = &exportable[memory->id % REMEMBERED];
-    if (atomic_load_explicit(known, memory_order_relaxed) == memory->id + 1)
-        return true;
-    CUipcMemHandle handle;
-    if (driver.cuIpcGetMemHandle(&handle, memory->base) != CUDA_SUCCESS)
-        return false;
-    atomic_store_explicit(known, memory->id + 1, memory_order_relaxed);
-    return true;
-}
-
 enum reach reach_of(const struct buffer *buffer)
 {
     const struct memory *memory = &buffer->memory;
@@ -71,7 +53,7 @@ enum reach reach_of(const struct buffer *buffer)
         return REACH_OTHER_CONTEXT;
     if (!first && !has_room())
         return REACH_GPU_FULL;
-    return is_exportable(memory) ? REACH_OK : REACH_NOT_EXPORTABLE;
+    return pointer_is_exportable(memory->base) ? REACH_OK : REACH_NOT_EXPORTABLE;
 }
 
 void reach_note(struct cuda_context *cuda)
