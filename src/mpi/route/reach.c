@@ -7,17 +7,22 @@
 
 #include <stdatomic.h>
 
+#include "base/message.h"
 #include "base/tuning.h"
 #include "cuda/capture.h"
 #include "cuda/driver.h"
+#include "mpi/route/ucx.h"
 
 /* The contexts in which the MPI may have made streams: the one current when it started, and the first it was given. */
 static struct context initial_context;
 static CUdevice initial_device;
 static struct cuda_context *_Atomic first_context;
 
+static bool uses_ucx;
+
 void reach_start(void)
 {
+    uses_ucx = ucx_handles_cuda();
     initial_context = context_identify(cuda_live_context());
     if (initial_context.handle)
         driver.cuCtxGetDevice(&initial_device);
@@ -54,6 +59,34 @@ enum reach reach_of(const struct buffer *buffer)
     if (!first && !has_room())
         return REACH_GPU_FULL;
     return pointer_is_exportable(memory->base) ? REACH_OK : REACH_NOT_EXPORTABLE;
+}
+
+/* The reference is never given back: UCX keeps its fragments and streams there. */
+static void activate_primary(struct cuda_context *cuda, CUdevice device)
+{
+    static atomic_flag warned = ATOMIC_FLAG_INIT;
+    struct context_scope scope;
+    CUcontext primary = NULL;
+    if (context_primary(device) || cuda_enter(cuda, &scope) != STATUS_OK)
+        return;
+    if (DRIVER(cuDevicePrimaryCtxRetain, &primary, device) == STATUS_OK)
+        message_log(LOG_INFO, "the primary context of device %d is now active, because UCX copies in no other", device);
+    else if (!atomic_flag_test_and_set(&warned))
+        message_log(LOG_WARN,
+                    "UCX may lose messages, because the primary context of device %d cannot be activated: %s. "
+                    "Free some device memory, or set GPUFERRY_ROUTE=stage on every rank.",
+                    device, status_cause());
+    context_leave(&scope);
+}
+
+void reach_prepare(const struct buffer *buffer)
+{
+    if (!uses_ucx || !buffer->cuda || buffer->cuda == first_context)
+        return;
+    CUdevice current;
+    activate_primary(buffer->cuda, buffer->memory.device);
+    if (driver.cuCtxGetDevice(&current) == CUDA_SUCCESS && current != buffer->memory.device)
+        activate_primary(buffer->cuda, current);
 }
 
 void reach_note(struct cuda_context *cuda)

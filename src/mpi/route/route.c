@@ -29,7 +29,7 @@ void route_start(void)
     if (object_at((const void *)real.Init, &library))
         evidence = evidence_gather(&library);
     cuda_aware = evidence.cuda_aware;
-    if (cuda_aware && settings_get()->route == ROUTE_SETTING_AUTO)
+    if (cuda_aware && route_prefers_direct())
         reach_start();
     if (route_prefers_direct())
         scratch_keep();
@@ -66,6 +66,7 @@ enum route route_choose(struct route_choice *choice, const struct buffer *buffer
     if (!facts->peer_has_gpu)
         facts->time_sliced = buffer->cuda && cuda_time_sliced(buffer->cuda);
 
+    reach_prepare(buffer);
     enum route route = choose_from(choice, 0);
     if (route_table[route].reported != REPORT_DIRECT || facts->setting != ROUTE_SETTING_AUTO)
         return route;
