@@ -7,6 +7,8 @@
 #include "cuda/pointer.h"
 #include "mpi/route/ucx.h"
 
+#define SELECTED_PML "mca_pml_base_selected_component"
+
 /* How every Open MPI component has begun since version 2. */
 struct component {
     int interface_version[3];
@@ -83,6 +85,11 @@ static struct evidence of_mpich(const struct object *library)
 
 struct evidence evidence_gather(const struct object *library)
 {
-    const struct component *messaging = object_symbol(library, "mca_pml_base_selected_component");
+    const struct component *messaging = object_symbol(library, SELECTED_PML);
     return messaging ? of_open_mpi(messaging) : of_mpich(library);
+}
+
+bool evidence_of_pml_ucx(void)
+{
+    return is_component(object_any_symbol(SELECTED_PML), "pml", "ucx");
 }

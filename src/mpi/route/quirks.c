@@ -3,6 +3,8 @@
 #include <mpi.h>
 #include <stdint.h>
 
+#include "mpi/route/evidence.h"
+
 enum family { FAMILY_OPEN_MPI, FAMILY_MPICH };
 
 static const struct quirks families[] = {
@@ -28,4 +30,7 @@ void quirks_start(void)
 #else
     quirks = families[FAMILY_MPICH];
 #endif
+    /* UCX truncates properly. A derived datatype would make Open MPI query the driver, and break a graph capture. */
+    if (evidence_of_pml_ucx())
+        quirks.overruns_short_buffers = false;
 }
