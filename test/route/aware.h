@@ -3,6 +3,10 @@
  * buffer, and writes back what the MPI changed. Like the real thing, it copies on non-blocking streams of its own, and
  * so overtakes work on the default stream unless its caller has waited for that.
  *
+ * It has the faults of UCX 1.20: it copies only while the primary context is active, aborts on memory that it cannot
+ * export, and waits in a way that a graph capture forbids. On MPICH it has that MPI's cache of IPC handles. With
+ * MOCK_UCC set, a blocking collective fails where UCC would deadlock: when its ranks differ in their kind of memory.
+ *
  * It leaves out one-sided calls, files, MPI_Isendrecv, partitioned transfers and persistent collectives.
  */
 #ifndef GPUFERRY_TEST_ROUTE_AWARE_H
@@ -24,6 +28,9 @@ void *aware_override(const char *name, void *mock);
     }                                                                                                                  \
     static int mock_##name(__VA_ARGS__)
 
+/* The largest message that is sent without a rendezvous. */
+enum { AWARE_EAGER_MAX = 8 << 10 };
+
 #define UNWRAP(...) __VA_ARGS__
 
 /* A range of device memory and its host copy. The functions take NULL, which stands for a buffer in host memory. */
@@ -39,6 +46,9 @@ void *bounce_address(const struct bounce *bounce, const void *buffer);
 void bounce_download(struct bounce *bounce);
 void bounce_upload(struct bounce *bounce);
 void bounce_free(struct bounce *bounce);
+
+/* Ends the job unless the buffer can be exported, and gives it old bytes if its handle is stale. Returns `bounce`. */
+struct bounce *bounce_export(struct bounce *bounce);
 
 /* How many device buffers the mock has been handed. */
 long bounce_count(void);

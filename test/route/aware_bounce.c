@@ -5,21 +5,22 @@
 
 static atomic_long opened;
 
-static CUcontext enter_context_of(const void *device)
-{
-    CUcontext context = NULL;
-    OK(cuPointerGetAttribute(&context, CU_POINTER_ATTRIBUTE_CONTEXT, as_address(device)));
-    if (context)
-        OK(cuCtxPushCurrent(context));
-    return context;
-}
-
+/* Without the primary context an eager message aborts, and a rendezvous carries on as if the copy had been made. */
 static void copy(const struct bounce *bounce, void *to, const void *from, size_t bytes)
 {
-    CUcontext context = enter_context_of(bounce->device);
+    int device = 0, active = 0;
+    unsigned flags = 0;
+    OK(cuPointerGetAttribute(&device, CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL, as_address(bounce->device)));
+    OK(cuDevicePrimaryCtxGetState(device, &flags, &active));
+    EXPECT(active || bytes > AWARE_EAGER_MAX);
+    if (!active)
+        return;
+    CUcontext primary = NULL;
+    OK(cuDevicePrimaryCtxRetain(&primary, device));
+    OK(cuCtxPushCurrent(primary));
     device_copy(to, from, bytes);
-    if (context)
-        OK(cuCtxPopCurrent(&context));
+    OK(cuCtxPopCurrent(&primary));
+    OK(cuDevicePrimaryCtxRelease(device));
 }
 
 static struct bounce *open_range(char *device, size_t bytes)
@@ -33,11 +34,24 @@ static struct bounce *open_range(char *device, size_t bytes)
     return bounce;
 }
 
+/* On UCX, Open MPI asks the driver about a buffer with a derived datatype, in a way that a graph capture forbids. */
+static void examine(MPI_Datatype type)
+{
+    const char *messaging = getenv("OMPI_MCA_pml");
+    int integers = 0, addresses = 0, types = 0, combiner = 0;
+    if (!messaging || strcmp(messaging, "ucx") != 0)
+        return;
+    OK(PMPI_Type_get_envelope(type, &integers, &addresses, &types, &combiner));
+    if (combiner != MPI_COMBINER_NAMED)
+        cuStreamQuery(CU_STREAM_PER_THREAD);
+}
+
 struct bounce *bounce_of_elements(const void *buffer, MPI_Count count, MPI_Datatype type)
 {
     MPI_Count lower, extent, first, span;
     if (count <= 0 || type == MPI_DATATYPE_NULL)
         return NULL;
+    examine(type);
     OK(PMPI_Type_get_extent_x(type, &lower, &extent));
     OK(PMPI_Type_get_true_extent_x(type, &first, &span));
     MPI_Count reach = (count - 1) * extent;

@@ -4,10 +4,13 @@
 #define OUT bounce_address(buffers.send, out)
 #define IN bounce_address(buffers.recv, in)
 
+static void compare_kinds(struct buffers buffers, MPI_Comm comm);
+
 #define BOTH_FORMS(blocking, nonblocking, source, parameters, arguments)                                               \
     OVERRIDE(blocking, UNWRAP parameters, MPI_Comm comm)                                                               \
     {                                                                                                                  \
         struct buffers buffers = {bounce_of_allocation(source), bounce_of_allocation(in)};                             \
+        compare_kinds(buffers, comm);                                                                                  \
         return end_blocking(real_##blocking(UNWRAP arguments, comm), buffers);                                         \
     }                                                                                                                  \
     OVERRIDE(nonblocking, UNWRAP parameters, MPI_Comm comm, MPI_Request *request)                                      \
@@ -71,3 +74,12 @@ COLLECTIVES(, int, int)
 #if MPI_VERSION >= 4
 COLLECTIVES(_c, MPI_Count, MPI_Aint)
 #endif
+
+static void compare_kinds(struct buffers buffers, MPI_Comm comm)
+{
+    if (!getenv("MOCK_UCC"))
+        return;
+    int own_kind = buffers.send || buffers.recv ? 1 : 2, kinds = 0;
+    OK(real_Allreduce(&own_kind, &kinds, 1, MPI_INT, MPI_BOR, comm));
+    EXPECT_EQ(kinds, own_kind);
+}

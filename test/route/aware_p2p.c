@@ -1,7 +1,7 @@
 /* The mock's point-to-point calls. */
 #include "route/aware.h"
 
-#define SEND_BUFFERS ((struct buffers){.send = bounce_of_elements(data, count, type)})
+#define SEND_BUFFERS ((struct buffers){.send = bounce_export(bounce_of_elements(data, count, type))})
 #define RECV_BUFFERS ((struct buffers){.recv = bounce_of_elements(data, count, type)})
 
 #define BLOCKING_SEND(name, Count)                                                                                     \
@@ -38,7 +38,7 @@
     OVERRIDE(name, const void *out, Count out_count, MPI_Datatype out_type, int to, int out_tag, void *in,             \
              Count in_count, MPI_Datatype in_type, int from, int in_tag, MPI_Comm comm, MPI_Status *status)            \
     {                                                                                                                  \
-        struct buffers buffers = {bounce_of_elements(out, out_count, out_type),                                        \
+        struct buffers buffers = {bounce_export(bounce_of_elements(out, out_count, out_type)),                         \
                                   bounce_of_elements(in, in_count, in_type)};                                          \
         int rc = real_##name(bounce_address(buffers.send, out), out_count, out_type, to, out_tag,                      \
                              bounce_address(buffers.recv, in), in_count, in_type, from, in_tag, comm, status);         \

@@ -1,7 +1,8 @@
 # shellcheck shell=bash
 # Jobs on the mock CUDA-aware MPI of aware.h.
 
-# mpi_aware ABI RANKS [VARIABLE=VALUE...] PROGRAM...: an MPI job with the shim, over the mock.
+# mpi_aware ABI RANKS [VARIABLE=VALUE...] PROGRAM...: an MPI job with the shim, over the mock. MOCK_UCX may name
+# a library that stands in for UCX.
 mpi_aware() {
     local mock=$BIN/$1/route/libaware.so
     # Open MPI's CUDA transport is known by the name of its file.
@@ -9,5 +10,5 @@ mpi_aware() {
         ln -sf "$mock" "$SCRATCH/mca_btl_smcuda.mock.so"
         mock=$SCRATCH/mca_btl_smcuda.mock.so
     fi
-    mpi_bare "$1" "$2" "$(preload "$SHIM" "$mock")" "${@:3}"
+    mpi_bare "$1" "$2" "$(preload "$SHIM" "$mock" ${MOCK_UCX:+"$MOCK_UCX"})" "${@:3}"
 }

@@ -1,4 +1,4 @@
-/* Each collective that `auto` sends direct, on contiguous device memory and on host memory. They must agree. */
+/* Each collective that only moves data, on contiguous device memory and on host memory. They must agree. */
 #include "support/device.h"
 #include "support/mpi_test.h"
 
