@@ -10,3 +10,15 @@ $(filter %-per-thread,$(gpu_programs)): gpu_flags = --default-stream per-thread
 $(gpu_programs): $(srcdir)/test/gpu/halo.cu
 	$(AM_V_GEN)mkdir -p $(@D) && $(NVCC) $(NVCCFLAGS) $(gpu_flags) --cudart static -DOMPI_SKIP_MPICXX -DMPICH_SKIP_MPICXX \
 		-o $@ $< $(call mpi_flags,CPPFLAGS) $(filter -L% -l%,$(call mpi_flags,LIBS))
+
+# So are programs that offload through GCC, where it has its nvptx compiler.
+OFFLOAD_CC ?= gcc
+OFFLOAD_FLAGS ?= -O2 -foffload=nvptx-none -foffload-options=-misa=sm_75 -fcf-protection=none -fno-stack-protector -no-pie
+
+offload_programs = $(MPI_ABIS:%=test/bin/%/gpu/openacc) $(MPI_ABIS:%=test/bin/%/gpu/openmp)
+offload_tool = $(shell $(OFFLOAD_CC) -print-file-name=accel/nvptx-none/mkoffload 2>/dev/null)
+test_programs += $(if $(filter /%,$(offload_tool)),$(offload_programs))
+
+$(offload_programs): $(srcdir)/test/gpu/offload/swap.c $(test_headers) | $(test_driver)
+	$(AM_V_CC)mkdir -p $(@D) && $(OFFLOAD_CC) $(OFFLOAD_FLAGS) -f$(@F) -iquote $(srcdir)/src -iquote $(srcdir)/test \
+		-o $@ $< $(test_driver) $(call mpi_flags,CPPFLAGS) $(call mpi_flags,LIBS)
