@@ -4,10 +4,12 @@
 
 #include <stdbool.h>
 
+#include "base/export.h"
+
 /*
  * True for the first caller with this `topic` among the job's processes on this node. Where they cannot see each
  * other, it is true once in each. Another job, at the same time or later, starts afresh.
  */
-bool once_per_node(const char *topic);
+bool once_per_node(const char *topic) SHARED(once_per_node);
 
 #endif

@@ -65,6 +65,9 @@
 #define MAPPINGS_MAX 1024
 #define MAPPED_FRACTION 4
 
+/* A pair of GPUs is tested with this much: several pages, and enough for an upload to go to a copy engine. */
+#define CANARY_BYTES ((size_t)32 << 10)
+
 /* Slots are pinned this much at a time, as they are first used. Pinning takes about a millisecond for each MiB. */
 #define SLOT_GRANULE ((size_t)2 << 20)
 

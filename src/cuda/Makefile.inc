@@ -5,6 +5,7 @@ common_sources += \
 	src/cuda/driver.c src/cuda/driver.h
 
 engine_sources += \
+	src/cuda/canary.c src/cuda/canary.h \
 	src/cuda/copy.c src/cuda/copy.h \
 	src/cuda/cuda_context.c src/cuda/cuda_context.h \
 	src/cuda/cuda_context_state.h \

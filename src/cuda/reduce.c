@@ -63,9 +63,14 @@ static enum status reduce_on_host(struct cuda_context *cuda, const struct reduce
     return status;
 }
 
+bool reduce_has_kernel(struct cuda_context *cuda)
+{
+    return kernel_ready(cuda, &kernel);
+}
+
 enum status reduce_queue(struct cuda_context *cuda, struct reduce_argument *argument)
 {
     set_grain(argument);
-    return kernel_ready(cuda, &kernel) ? kernel_launch(cuda, &kernel, argument->count, argument)
-                                       : reduce_on_host(cuda, argument);
+    return reduce_has_kernel(cuda) ? kernel_launch(cuda, &kernel, argument->count, argument)
+                                   : reduce_on_host(cuda, argument);
 }

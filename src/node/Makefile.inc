@@ -16,4 +16,5 @@ engine_sources += \
 	src/node/shared.h \
 	src/node/sharing.c src/node/sharing.h \
 	src/node/slot.c src/node/slot.h \
-	src/node/spill.c src/node/spill.h
+	src/node/spill.c src/node/spill.h \
+	src/node/trust.c src/node/trust.h

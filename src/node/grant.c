@@ -8,6 +8,7 @@
 #include "cuda/ipc.h"
 #include "node/grant_state.h"
 #include "node/segment.h"
+#include "node/trust.h"
 
 /* What only the sender knows of each grant. */
 static struct export
@@ -81,6 +82,7 @@ static uint32_t offer(int receiver, struct cuda_context *cuda, const struct memo
         grant_set_state(&grants[index], GRANT_FREE, GRANT_REFUSED);
         return index;
     }
+    trust_prepare(&grants[index], cuda, receiver);
     grant_set_state(&grants[index], GRANT_FREE, GRANT_OFFERED);
     ring(receiver);
     return index;

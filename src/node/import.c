@@ -9,6 +9,7 @@
 #include "cuda/ipc.h"
 #include "node/grant_state.h"
 #include "node/segment.h"
+#include "node/trust.h"
 
 struct import {
     struct cuda_context *cuda; /* NULL if nothing is mapped */
@@ -19,7 +20,10 @@ struct import {
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct import *imports[LOCAL_RANKS_MAX]; /* by sender, then by grant */
 static size_t mapping_count, mapped_bytes;
-static atomic_bool closing_due; /* a revoked mapping is waiting for its context to fall idle */
+
+/* The senders with a grant that waits for a context to fall idle: to be closed, or for its GPU to be tested. */
+static bool postponed[LOCAL_RANKS_MAX];
+static atomic_int postponed_count;
 
 static void unmap(struct import *import)
 {
@@ -45,8 +49,8 @@ static enum status map(int sender, uint32_t index)
         return status_no_memory("a table of mappings");
 
     void *base;
-    enum status status = ipc_open(cuda, &grant->handle, &base);
-    if (status != STATUS_OK)
+    enum status status = trust_check(grant, cuda, sender);
+    if (status != STATUS_OK || (status = ipc_open(cuda, &grant->handle, &base)) != STATUS_OK)
         return status;
     imports[sender][index] = (struct import){cuda, base, size};
     mapping_count++;
@@ -83,14 +87,17 @@ static bool close_revoked(int sender)
     return !busy;
 }
 
-static void serve(int sender)
+/* False if some offer has to stay open. A sender may change an offer until it is claimed, so that is only a hint. */
+static bool answer_offers(int sender)
 {
     struct grant *grants = segment.areas[sender].grants;
-    if (!close_revoked(sender))
-        closing_due = true;
     for (uint32_t index = 0; index < GRANTS_MAX; index++) {
-        if (grants[index].state != GRANT_OFFERED || grants[index].receiver != segment.self ||
-            !grant_change_state(&grants[index], GRANT_OFFERED, GRANT_OPENING))
+        if (grants[index].state != GRANT_OFFERED || grants[index].receiver != segment.self)
+            continue;
+        struct cuda_context *cuda = cuda_latest();
+        if (cuda && trust_must_wait(&grants[index], cuda))
+            return false;
+        if (!grant_change_state(&grants[index], GRANT_OFFERED, GRANT_OPENING))
             continue;
         /* The sender may have withdrawn the offer and made another to someone else since the first look. */
         if (grants[index].receiver == segment.self)
@@ -98,24 +105,31 @@ static void serve(int sender)
         else
             grant_set_state(&grants[index], GRANT_OPENING, GRANT_REFUSED);
     }
+    return true;
 }
 
-static void retry_closing(void)
+static void serve(int sender)
+{
+    bool closed = close_revoked(sender), unfinished = !answer_offers(sender) || !closed;
+    postponed_count += unfinished - postponed[sender];
+    postponed[sender] = unfinished;
+}
+
+static void serve_postponed(void)
 {
     pthread_mutex_lock(&lock);
-    closing_due = false;
     for (int sender = 0; sender < segment.count; sender++)
-        if (!close_revoked(sender))
-            closing_due = true;
+        if (postponed[sender])
+            serve(sender);
     pthread_mutex_unlock(&lock);
 }
 
 void import_serve(bool thorough)
 {
     static _Atomic uint64_t due;
-    if (atomic_load_explicit(&closing_due, memory_order_relaxed) &&
+    if (atomic_load_explicit(&postponed_count, memory_order_relaxed) &&
         (thorough || clock_is_due(&due, IDLE_CHECK_INTERVAL)))
-        retry_closing();
+        serve_postponed();
 
     struct area *area = segment_own_area();
     if (!atomic_load_explicit(&area->bell, memory_order_relaxed) || !atomic_exchange(&area->bell, false))

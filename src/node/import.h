@@ -12,15 +12,15 @@
 #include "cuda/cuda_context.h"
 
 /*
- * Maps or refuses what has been offered, and closes what has been revoked once its context is idle. A busy one is asked
- * again now and then, or at once when `thorough`. Nearly free when nothing has changed.
+ * Maps or refuses what has been offered, and closes what has been revoked. Closing needs an idle context, as does the
+ * first offer from another GPU. A busy one is asked again now and then, or at once when `thorough`. Nearly free when
+ * nothing has changed.
  */
 void import_serve(bool thorough);
 
 /*
  * Where `bytes` at `offset` of a granted allocation are mapped, and for which context. One that is still on offer, or
- * was lost in a device reset, is mapped now; STATUS_UNSUPPORTED says that it could not be, and the grant is refused
- * from then on.
+ * was lost in a device reset, is mapped now; STATUS_UNSUPPORTED says that it could not be.
  */
 enum status import_find(int sender, uint32_t grant, uint64_t offset, size_t bytes, struct cuda_context **cuda,
                         char **data);

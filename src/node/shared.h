@@ -7,6 +7,7 @@
 #define GPUFERRY_NODE_SHARED_H
 
 #include <stdatomic.h>
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -93,6 +94,9 @@ struct grant {
     _Atomic int32_t receiver;
     uint64_t size;
     CUipcMemHandle handle;
+    uint64_t gpu;          /* the sharing_gpu_name of the allocation's */
+    bool has_canary;       /* for a receiver on another GPU */
+    CUipcMemHandle canary; /* see trust.h */
 };
 
 struct notice {

@@ -26,12 +26,17 @@ uint64_t sharing_gpu_name(const struct cuda_context *cuda)
     return name | ANY_GPU | (identity->mps ? UNDER_MPS : 0);
 }
 
-bool sharing_takes_turns(uint64_t name, uint64_t other)
+bool sharing_same_gpu(uint64_t name, uint64_t other)
 {
-    return (name ^ other) <= UNDER_MPS && !(name & other & UNDER_MPS);
+    return (name ^ other) <= UNDER_MPS;
 }
 
-static uint64_t gpu_of(int local_rank)
+bool sharing_takes_turns(uint64_t name, uint64_t other)
+{
+    return sharing_same_gpu(name, other) && !(name & other & UNDER_MPS);
+}
+
+uint64_t sharing_gpu_of(int local_rank)
 {
     return atomic_load_explicit(&segment.directory->gpus[local_rank], memory_order_relaxed);
 }
@@ -39,7 +44,7 @@ static uint64_t gpu_of(int local_rank)
 static bool is_time_sliced(uint64_t gpu, int local_rank)
 {
     for (int other = 0; other < segment.seated; other++)
-        if (other != local_rank && sharing_takes_turns(gpu, gpu_of(other)))
+        if (other != local_rank && sharing_takes_turns(gpu, sharing_gpu_of(other)))
             return true;
     int gpus = 0;
     return crowd > 1 && !(gpu & UNDER_MPS) && (driver.cuDeviceGetCount(&gpus) != CUDA_SUCCESS || crowd > gpus);
@@ -56,7 +61,7 @@ static void log_change(bool time_sliced, bool mps)
 void sharing_note(struct cuda_context *cuda)
 {
     uint64_t gpu = sharing_gpu_name(cuda);
-    if (segment.seated && gpu_of(segment.self) != gpu)
+    if (segment.seated && sharing_gpu_of(segment.self) != gpu)
         segment.directory->gpus[segment.self] = gpu;
     bool time_sliced = is_time_sliced(gpu, segment.self);
     if (time_sliced != cuda_time_sliced(cuda))
@@ -66,10 +71,10 @@ void sharing_note(struct cuda_context *cuda)
 
 bool sharing_has_gpu(int local_rank)
 {
-    return gpu_of(local_rank) != 0;
+    return sharing_gpu_of(local_rank) != 0;
 }
 
 bool sharing_time_sliced(int local_rank)
 {
-    return is_time_sliced(gpu_of(local_rank), local_rank);
+    return is_time_sliced(sharing_gpu_of(local_rank), local_rank);
 }

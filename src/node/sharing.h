@@ -25,6 +25,11 @@ bool sharing_time_sliced(int local_rank);
 /* Names a GPU to other ranks, and says whether this one uses it under MPS. Never 0. */
 uint64_t sharing_gpu_name(const struct cuda_context *cuda);
 
+/* The name of the GPU that a local rank last used; 0 if none. */
+uint64_t sharing_gpu_of(int local_rank);
+
+bool sharing_same_gpu(uint64_t name, uint64_t other);
+
 /* Whether two processes that give these names time-slice one GPU. */
 bool sharing_takes_turns(uint64_t name, uint64_t other);
 

@@ -4,6 +4,7 @@
 #ifndef GPUFERRY_SIM_KERNEL_H
 #define GPUFERRY_SIM_KERNEL_H
 
+#include <stdbool.h>
 #include <stddef.h>
 
 #include "sim/inspect.h"
@@ -22,5 +23,8 @@ SIMCUDA_EXPORT void sim_kernel_register(const char *name, size_t argument_bytes,
  * them all, this ends the kernel, and its context fails from then on with error 700. It never returns null, except for
  * a length of 0. */
 SIMCUDA_EXPORT void *sim_kernel_memory(unsigned long long address, size_t bytes);
+
+/* The same for one load or store, which SIMCUDA_PEER_DAMAGE may send astray. */
+SIMCUDA_EXPORT void *sim_kernel_access(unsigned long long address, size_t bytes, bool writes);
 
 #endif

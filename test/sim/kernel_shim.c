@@ -4,12 +4,14 @@
 #include "sim/kernel.h"
 
 /* A misaligned access faults as a stray one does. */
-static void *aligned_memory(unsigned long long address, size_t alignment, size_t bytes)
+static void *aligned_memory(unsigned long long address, size_t alignment, size_t bytes, bool writes)
 {
-    return sim_kernel_memory(address % alignment ? 0 : address, bytes);
+    return sim_kernel_access(address % alignment ? 0 : address, bytes, writes);
 }
 
-#define KERNEL_MEMORY(type, address, count) ((type *)aligned_memory(address, alignof(type), (count) * sizeof(type)))
+#define IS_CONST(type) __builtin_types_compatible_p(__typeof__(type) *, const __typeof__(type) *)
+#define KERNEL_MEMORY(type, address, count)                                                                            \
+    ((type *)aligned_memory(address, alignof(type), (count) * sizeof(type), !IS_CONST(type)))
 
 #include "cuda/kernels/pack.h"
 #include "cuda/kernels/reduce.h"

@@ -76,6 +76,17 @@ void *sim_kernel_memory(unsigned long long address, size_t bytes)
     return memory;
 }
 
+void *sim_kernel_access(unsigned long long address, size_t bytes, bool writes)
+{
+    static alignas(max_align_t) char nowhere[256];
+    void *memory = sim_kernel_memory(address, bytes);
+    if (!switches.peer_damage || !region_damages(running.last_used, writes ? DAMAGE_KERNEL_WRITE : DAMAGE_KERNEL_READ))
+        return memory;
+    if (bytes > sizeof nowhere)
+        sim_abort("cannot damage an access of %zu bytes", bytes);
+    return memset(nowhere, UINT8_MAX, bytes);
+}
+
 static CUresult run_launch(struct operation *operation, struct context *context)
 {
     const struct launch *launch = (struct launch *)operation;

@@ -5,6 +5,7 @@
 #include <sys/mman.h>
 
 #include "base/table.h"
+#include "sim/context.h"
 
 static void *tree;
 static struct region *regions;
@@ -111,6 +112,12 @@ char *region_bytes(const struct region *region, CUdeviceptr start, size_t size)
         at = mapping->start + mapping->size;
     }
     return region->bytes + (start - region->start);
+}
+
+bool region_damages(const struct region *region, enum damage access)
+{
+    return switches.peer_damage & access && region && region->kind == REGION_IMPORTED &&
+           region->device != region->context->device;
 }
 
 char *region_reserve(size_t size, size_t alignment, int protection)

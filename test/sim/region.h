@@ -66,6 +66,9 @@ char *region_bytes(const struct region *region, CUdeviceptr start, size_t size);
 /* Fresh address space at a multiple of `alignment`, or NULL. No granule holds both host and device memory. */
 char *region_reserve(size_t size, size_t alignment, int protection);
 
+/* Whether this access to the region silently goes astray, because it is a mapping of another device's memory. */
+bool region_damages(const struct region *region, enum damage access);
+
 static inline bool region_on_host(const struct region *region)
 {
     return !region || region->kind <= REGION_REGISTERED;

@@ -7,8 +7,11 @@
 
 enum { DEVICES_MAX = 16 };
 
+/* The bits of SIMCUDA_PEER_DAMAGE. */
+enum damage { DAMAGE_COPY_READ = 1, DAMAGE_COPY_WRITE = 2, DAMAGE_KERNEL_READ = 4, DAMAGE_KERNEL_WRITE = 8 };
+
 struct switches {
-    int version, devices;
+    int version, devices, peer_damage;
     size_t memory, pin_limit;
     bool old_ipc, tegra, mps, peer_access;
 };

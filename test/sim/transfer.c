@@ -56,9 +56,17 @@ static CUresult copy_now(struct side to, struct side from, struct shape shape)
     char *target = reach(to, shape), *source = reach(from, shape);
     if (!target || !source)
         return CUDA_ERROR_ILLEGAL_ADDRESS;
-    for (size_t slice = 0; slice < shape.slices; slice++)
-        for (size_t row = 0; row < shape.rows; row++)
-            memmove(row_of(target, to, slice, row), row_of(source, from, slice, row), shape.width);
+    if (region_damages(region_at(to.start), DAMAGE_COPY_WRITE))
+        return CUDA_SUCCESS;
+    bool unreadable = region_damages(region_at(from.start), DAMAGE_COPY_READ);
+    for (size_t slice = 0; slice < shape.slices; slice++) {
+        for (size_t row = 0; row < shape.rows; row++) {
+            if (unreadable)
+                memset(row_of(target, to, slice, row), UINT8_MAX, shape.width);
+            else
+                memmove(row_of(target, to, slice, row), row_of(source, from, slice, row), shape.width);
+        }
+    }
     return CUDA_SUCCESS;
 }
 
