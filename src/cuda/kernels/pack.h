@@ -24,15 +24,15 @@ KERNEL_FUNCTION pack_widest_word pack_load(uint64_t address, uint32_t word)
 {
     pack_widest_word value = {0, 0};
     if (word == 4)
-        value[0] = *KERNEL_MEMORY(uint32_t, address, 1);
+        value[0] = *KERNEL_MEMORY(const uint32_t, address, 1);
     else if (word == 8)
-        value[0] = *KERNEL_MEMORY(uint64_t, address, 1);
+        value[0] = *KERNEL_MEMORY(const uint64_t, address, 1);
     else if (word == 2)
-        value[0] = *KERNEL_MEMORY(uint16_t, address, 1);
+        value[0] = *KERNEL_MEMORY(const uint16_t, address, 1);
     else if (word == 1)
-        value[0] = *KERNEL_MEMORY(uint8_t, address, 1);
+        value[0] = *KERNEL_MEMORY(const uint8_t, address, 1);
     else
-        value = *KERNEL_MEMORY(pack_widest_word, address, 1);
+        value = *KERNEL_MEMORY(const pack_widest_word, address, 1);
     return value;
 }
 
@@ -52,8 +52,8 @@ KERNEL_FUNCTION void pack_store(uint64_t address, uint32_t word, pack_widest_wor
 
 KERNEL_FUNCTION uint64_t pack_address_of(const struct pack_argument *argument, uint64_t at)
 {
-    const struct shape_node *nodes = KERNEL_MEMORY(struct shape_node, argument->nodes, argument->node_count);
-    const struct shape_piece *pieces = KERNEL_MEMORY(struct shape_piece, argument->pieces, argument->piece_count);
+    const struct shape_node *nodes = KERNEL_MEMORY(const struct shape_node, argument->nodes, argument->node_count);
+    const struct shape_piece *pieces = KERNEL_MEMORY(const struct shape_piece, argument->pieces, argument->piece_count);
     uint64_t address = argument->origin;
     for (struct shape_node node = argument->root;;) {
         uint64_t repetition = at / node.size;
