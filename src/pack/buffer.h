@@ -20,7 +20,7 @@ struct buffer {
     const struct shape *shape;
     struct shape_part part;
     struct layout *layout; /* whatever keeps the shape alive */
-    size_t bytes;          /* the packed size */
+    size_t bytes;          /* the packed size; less than the part's if it has been cut short */
     char *contiguous;      /* the first byte, if the data is in packed form already and in one place; else NULL */
     enum buffer_place place;
     bool unordered;            /* its transfer has started in this call, and the fence has yet to be noted */
@@ -32,6 +32,12 @@ struct buffer {
 static inline struct shape_range buffer_range(const struct buffer *buffer, size_t offset, size_t length)
 {
     return (struct shape_range){buffer->shape, buffer->part, (uintptr_t)buffer->origin, offset, length};
+}
+
+/* Whether its count describes more than its allocation holds. */
+static inline bool buffer_is_cut(const struct buffer *buffer)
+{
+    return buffer->bytes < buffer->part.size;
 }
 
 /* Notes the fence of an unordered buffer, without waiting. This must come before the call that starts the transfer

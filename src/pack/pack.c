@@ -87,7 +87,7 @@ static bool is_one_run(const struct pack *pack)
 {
     const struct shape_range *range = &pack->range;
     return range->part.node == SHAPE_RUN && !pack->mixed &&
-           memory_holds(pack->memory, start_of(range), range->part.size);
+           memory_holds(pack->memory, start_of(range) + range->offset, range->length);
 }
 
 static enum status move_run(const struct pack *pack, bool on_device)

@@ -32,11 +32,6 @@ enum status region_overrun(const struct memory *memory)
                        memory->base);
 }
 
-static size_t reach(const struct strip_axis *axis)
-{
-    return (axis->count - 1) * (axis->stride < 0 ? -(size_t)axis->stride : (size_t)axis->stride);
-}
-
 static enum status visit_run(struct region_walk *walk, struct strip run)
 {
     enum status status = STATUS_OK;
@@ -58,11 +53,12 @@ static enum status visit_run(struct region_walk *walk, struct strip run)
 static enum status visit_strip(void *context, const struct strip *strip)
 {
     struct region_walk *walk = context;
-    size_t rows = reach(&strip->rows), slices = reach(&strip->slices);
-    uintptr_t low = strip->address - (strip->rows.stride < 0 ? rows : 0) - (strip->slices.stride < 0 ? slices : 0);
-    const struct memory *region = region_of(&walk->regions, low);
-    if (memory_holds(region, low, rows + slices + strip->width))
+    uintptr_t first, last;
+    strip_ends(strip, &first, &last);
+    const struct memory *region = region_of(&walk->regions, first);
+    if (memory_holds(region, first, last - first + 1))
         return walk->visit(walk->context, strip, region);
+    size_t rows = strip_reach(&strip->rows), slices = strip_reach(&strip->slices);
     if (rows + slices == 0)
         return visit_run(walk, *strip);
 

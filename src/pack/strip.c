@@ -130,6 +130,37 @@ enum status strip_walk(const struct shape_range *range, strip_visitor *visit, vo
     return status;
 }
 
+void strip_ends(const struct strip *strip, uintptr_t *first, uintptr_t *last)
+{
+    size_t rows = strip_reach(&strip->rows), slices = strip_reach(&strip->slices);
+    *first = strip->address - (strip->rows.stride < 0 ? rows : 0) - (strip->slices.stride < 0 ? slices : 0);
+    *last = *first + rows + slices + strip->width - 1;
+}
+
+struct bounds {
+    uintptr_t first, last;
+};
+
+static enum status widen(void *context, const struct strip *strip)
+{
+    struct bounds *all = context, own;
+    strip_ends(strip, &own.first, &own.last);
+    all->first = own.first < all->first ? own.first : all->first;
+    all->last = own.last > all->last ? own.last : all->last;
+    if (own.last < own.first) /* it wraps round the address space */
+        *all = (struct bounds){1, UINTPTR_MAX};
+    return STATUS_OK;
+}
+
+enum status strip_bounds(const struct shape_range *range, uintptr_t *first, uintptr_t *last)
+{
+    struct bounds bounds = {UINTPTR_MAX, 0};
+    enum status status = strip_walk(range, widen, &bounds);
+    *first = bounds.first;
+    *last = bounds.last;
+    return status;
+}
+
 void strip_advance(struct strip *strip, struct strip_axis *axis, size_t first)
 {
     strip->address += first * (uintptr_t)axis->stride;

@@ -31,6 +31,18 @@ typedef enum status strip_visitor(void *context, const struct strip *strip);
 /* The order is not the packed one: an array of structures gives one strip for each field, however long it is. */
 enum status strip_walk(const struct shape_range *range, strip_visitor *visit, void *context);
 
+/* How far an axis leads in memory, in either direction. */
+static inline size_t strip_reach(const struct strip_axis *axis)
+{
+    return (axis->count - 1) * (axis->stride < 0 ? -(size_t)axis->stride : (size_t)axis->stride);
+}
+
+/* The addresses of the strip's lowest and highest byte. */
+void strip_ends(const struct strip *strip, uintptr_t *first, uintptr_t *last);
+
+/* The same for a range that is not empty. */
+enum status strip_bounds(const struct shape_range *range, uintptr_t *first, uintptr_t *last);
+
 /* Row or slice `first` onwards of `axis`, which is one of the strip's own. */
 void strip_advance(struct strip *strip, struct strip_axis *axis, size_t first);
 

@@ -161,7 +161,7 @@ static void overruns_are_refused(void)
         MPI_Request request;
         char *origin = block.data - (i == 3 ? type_facts(types[i]).true_lower : 0);
         EXPECT_CLASS(MPI_Isend(origin, 1, types[i], 0, 0, WORLD, &request), MPI_ERR_BUFFER);
-        EXPECT_CLASS(MPI_Irecv(origin, 1, types[i], 0, 0, WORLD, &request), MPI_ERR_BUFFER);
+        EXPECT_CLASS(MPI_Bcast(origin, 1, types[i], 0, WORLD), MPI_ERR_BUFFER);
         OK(MPI_Type_free(&types[i]));
     }
     twin_free(block);

@@ -116,7 +116,45 @@ static enum status fail_too_large(MPI_Count count)
                        "a count of %lld with this datatype describes no possible buffer", (long long)count);
 }
 
-static enum status place(struct buffer *buffer, MPI_Count count)
+/* For device data whose lowest byte is at `first`, and whose highest is at `last`. */
+static enum status place_on_device(struct buffer *buffer, MPI_Count count, uintptr_t first, uintptr_t last)
+{
+    buffer->place = BUFFER_DEVICE;
+    buffer->contiguous = buffer->part.node == SHAPE_RUN ? (char *)first : NULL;
+    if (!memory_holds(&buffer->memory, first, last - first + 1))
+        return survey(buffer, count);
+    if (buffer->memory.kind != MEMORY_CONTEXTLESS)
+        return STATUS_OK;
+    enum status status = buffer->contiguous ? STATUS_OK : check_mapped(buffer, first);
+    status = status == STATUS_OK ? check_mapped(buffer, last) : status;
+    buffer->contiguous = buffer->place == BUFFER_DEVICE ? buffer->contiguous : NULL;
+    return status;
+}
+
+static enum status place_prefix(struct buffer *buffer, MPI_Count count, size_t bytes)
+{
+    struct shape_range range = buffer_range(buffer, 0, bytes);
+    uintptr_t first, last;
+    enum status status = strip_bounds(&range, &first, &last);
+    buffer->bytes = bytes;
+    return status == STATUS_OK ? place_on_device(buffer, count, first, last) : status;
+}
+
+/* Keeps the longest run of leading packed bytes that would be a good buffer by itself. */
+static enum status cut_short(struct buffer *buffer, MPI_Count count)
+{
+    size_t good = 0;
+    for (size_t bad = buffer->bytes; bad - good > 1;) {
+        size_t middle = good + (bad - good) / 2;
+        enum status status = place_prefix(buffer, count, middle);
+        if (status != STATUS_OK && status != STATUS_BAD_BUFFER)
+            return status;
+        *(status == STATUS_OK ? &good : &bad) = middle;
+    }
+    return good ? place_prefix(buffer, count, good) : region_overrun(&buffer->memory);
+}
+
+static enum status place(struct buffer *buffer, MPI_Count count, bool bound)
 {
     buffer->shape = &buffer->layout->shape;
     buffer->part = count == 1 ? buffer->layout->map.part : buffer->layout->map.repeatable;
@@ -132,19 +170,14 @@ static enum status place(struct buffer *buffer, MPI_Count count)
     if (!memory_on_device(&buffer->memory))
         return STATUS_OK;
 
-    buffer->place = BUFFER_DEVICE;
     enum status status = cuda_for(&buffer->memory, &buffer->cuda);
-    if (status == STATUS_OK && !memory_holds(&buffer->memory, first, last - first + 1))
-        return survey(buffer, count);
-    if (status == STATUS_OK && buffer->memory.kind == MEMORY_CONTEXTLESS) {
-        status = buffer->contiguous ? STATUS_OK : check_mapped(buffer, first);
-        status = status == STATUS_OK ? check_mapped(buffer, last) : status;
-        buffer->contiguous = buffer->place == BUFFER_DEVICE ? buffer->contiguous : NULL;
-    }
-    return status;
+    if (status == STATUS_OK)
+        status = place_on_device(buffer, count, first, last);
+    return status == STATUS_BAD_BUFFER && bound ? cut_short(buffer, count) : status;
 }
 
-enum status buffer_open(const void *origin, MPI_Count count, MPI_Datatype type, struct buffer *buffer)
+static enum status open_buffer(const void *origin, MPI_Count count, MPI_Datatype type, bool bound,
+                               struct buffer *buffer)
 {
     *buffer = (struct buffer){.origin = (char *)origin};
     if (count == 0)
@@ -157,7 +190,7 @@ enum status buffer_open(const void *origin, MPI_Count count, MPI_Datatype type, 
              (count < 0 || __builtin_mul_overflow(buffer->layout->map.part.size, count, &buffer->bytes)))
         status = fail_too_large(count);
     else if (status == STATUS_OK && buffer->bytes > 0)
-        status = place(buffer, count);
+        status = place(buffer, count, bound);
     if (status == STATUS_OK && buffer->cuda) {
         sharing_note(buffer->cuda);
         buffer->unordered = true;
@@ -165,6 +198,16 @@ enum status buffer_open(const void *origin, MPI_Count count, MPI_Datatype type, 
     if (status != STATUS_OK)
         buffer_close(buffer);
     return status;
+}
+
+enum status buffer_open(const void *origin, MPI_Count count, MPI_Datatype type, struct buffer *buffer)
+{
+    return open_buffer(origin, count, type, false, buffer);
+}
+
+enum status buffer_open_bound(const void *origin, MPI_Count count, MPI_Datatype type, struct buffer *buffer)
+{
+    return open_buffer(origin, count, type, true, buffer);
 }
 
 void buffer_close(struct buffer *buffer)

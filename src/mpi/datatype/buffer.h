@@ -25,6 +25,12 @@ bool buffer_on_device(const void *origin, MPI_Count count, MPI_Datatype type);
  */
 enum status buffer_open(const void *origin, MPI_Count count, MPI_Datatype type, struct buffer *buffer);
 
+/*
+ * The same where the count is only a bound, as in a receive. Device data that runs past its allocation is cut short
+ * there, and refused only if it does not even start inside.
+ */
+enum status buffer_open_bound(const void *origin, MPI_Count count, MPI_Datatype type, struct buffer *buffer);
+
 /* Ignores a buffer that is all zeros, and leaves it so. */
 void buffer_close(struct buffer *buffer);
 

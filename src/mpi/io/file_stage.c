@@ -10,21 +10,36 @@
 
 #include <string.h>
 
+/* Past the allocation there is no old data. A read that gets that far shows by changing this, which is rare in files.
+ */
+static enum status mark_past_cut(struct bounce *bounce)
+{
+    enum { MARK = 0xd9 };
+    const struct buffer *buffer = &bounce->only.buffer;
+    size_t length = buffer->part.size - buffer->bytes;
+    char *marks = memset(bounce->packed + buffer->bytes, MARK, length);
+    struct buffer view = mirror_view(&bounce->mirror, buffer);
+    return bounce->mirror.memory.data ? buffer_unpack(&view, buffer->bytes, length, marks, PACKED_ON_HOST) : STATUS_OK;
+}
+
 static enum status keep_before(struct file_stage *stage)
 {
+    struct bounce *bounce = &stage->stage.bounce;
     size_t bytes = stage->stage.blocks.bytes;
-    if (stage->stage.bounce.mirror.memory.data || bytes > FILE_BEFORE_MAX)
-        return STATUS_OK;
-    enum status status = pool_take(NULL, bytes, &stage->before_memory);
+    bool cut = buffer_is_cut(&bounce->only.buffer);
+    enum status status = cut ? mark_past_cut(bounce) : STATUS_OK;
+    if (status != STATUS_OK || bounce->mirror.memory.data || (bytes > FILE_BEFORE_MAX && !cut))
+        return status;
+    status = pool_take(NULL, bytes, &stage->before_memory);
     if (status != STATUS_OK)
         return status;
-    memcpy(stage->before_memory.data, stage->stage.bounce.packed, bytes);
+    memcpy(stage->before_memory.data, bounce->packed, bytes);
     return buffer_open(stage->before_memory.data, (MPI_Count)bytes, MPI_BYTE, &stage->before);
 }
 
 enum status file_stage_open(bool writing, struct side *side, struct file_stage *stage)
 {
-    struct role role = {.blocks = 1, .flow = writing ? FLOW_IN : FLOW_BOTH, .exact = true};
+    struct role role = {.blocks = 1, .flow = writing ? FLOW_IN : FLOW_BOTH, .bound = !writing, .exact = true};
     *stage = (struct file_stage){.buffer = side->buffer};
     enum status status = stage_open(side, &role, &stage->stage);
     if (status != STATUS_OK || stage->stage.bounce.piece_count == 0)
@@ -84,7 +99,7 @@ static enum status measure(struct file_stage *stage)
     }
     stage->stage.upload_limit = end;
     stage->measured = true;
-    return STATUS_OK;
+    return bounce_check_fit(&stage->stage.bounce, end);
 }
 
 bool file_stage_deliver(struct file_stage *stage, enum status *status)

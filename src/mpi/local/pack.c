@@ -88,7 +88,9 @@ static int pack_on_host(const struct packing *call, struct stage stages[SIDES], 
     if (rc != MPI_SUCCESS)
         return rc;
     stages[PACKED].upload_limit = (size_t)(position_of(call, width) - position);
-    return error_raise(comm, stage_upload(&stages[roles[PACKED].flow == FLOW_OUT ? PACKED : DATA]));
+    if ((status = bounce_check_fit(&stages[PACKED].bounce, stages[PACKED].upload_limit)) == STATUS_OK)
+        status = stage_upload(&stages[roles[PACKED].flow == FLOW_OUT ? PACKED : DATA]);
+    return error_raise(comm, status);
 }
 
 int local_pack(const struct packing *call, unsigned kind, size_t position_width)
@@ -110,7 +112,7 @@ int local_pack(const struct packing *call, unsigned kind, size_t position_width)
     unsigned unpacked = room < bound ? FLOW_BOTH : FLOW_OUT;
     struct role roles[SIDES] = {
         {.blocks = 1, .flow = unpacking ? unpacked : FLOW_IN, .exact = external},
-        {.blocks = 1, .flow = unpacking ? FLOW_IN : FLOW_OUT},
+        {.blocks = 1, .flow = unpacking ? FLOW_IN : FLOW_OUT, .bound = external},
     };
     struct stage stages[SIDES] = {0};
     enum status status = STATUS_OK;

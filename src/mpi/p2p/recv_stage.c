@@ -35,6 +35,8 @@ static enum status take_host(struct bounce *bounce, bool local, struct bytes *by
 static enum route choose(struct bounce *bounce, const struct transfer *transfer)
 {
     struct route_choice choice = {.facts.operation = OPERATION_RECEIVE};
+    if (buffer_is_cut(&bounce->only.buffer))
+        choice.refusals[ROUTE_DIRECT] = "the count runs past the allocation";
     enum route route = route_choose(&choice, &bounce->only.buffer);
     if (route == ROUTE_DIRECT_PACKED && bounce_take_device(bounce) != STATUS_OK)
         route = route_refuse(&choice, ROUTE_NO_SCRATCH);
@@ -47,7 +49,7 @@ enum status recv_stage_open(struct recv_stage *stage, const struct transfer *tra
                             struct transfer *wire)
 {
     struct bounce *bounce = &stage->bounce;
-    enum status status = bounce_add(bounce, transfer->buf, transfer->count, transfer->type, 0, FLOW_OUT);
+    enum status status = bounce_add_bound(bounce, transfer->buf, transfer->count, transfer->type, FLOW_OUT);
     if (status != STATUS_OK || bounce->only.buffer.place == BUFFER_HOST)
         return status;
     enum route route = local ? ROUTE_STAGE : choose(bounce, transfer);

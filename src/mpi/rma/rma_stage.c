@@ -51,7 +51,7 @@ static struct rma_stage *share(struct window *window, const struct side *side, s
 enum status rma_stage_open(struct window *window, unsigned flow, bool typed, struct side *side,
                            struct rma_stage **staged)
 {
-    struct role role = {.blocks = 1, .flow = flow, .exact = typed};
+    struct role role = {.blocks = 1, .flow = flow, .bound = flow == FLOW_OUT, .exact = typed};
     struct rma_stage *fresh = calloc(1, sizeof *fresh);
     if (!fresh)
         return status_no_memory("a one-sided operation");

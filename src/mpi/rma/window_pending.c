@@ -180,9 +180,11 @@ int window_pending_result(struct window_operation *operation, bool typed, size_t
         return window_raise(window->handle, window_merge_class(status));
     }
     int rc = window_pending_stage(operation, WINDOW_RESULT, typed, side);
-    if (operation->stages[WINDOW_RESULT])
-        operation->stages[WINDOW_RESULT]->stage.upload_limit = limit;
-    return rc;
+    struct rma_stage *result = operation->stages[WINDOW_RESULT];
+    if (!result)
+        return rc;
+    result->stage.upload_limit = limit;
+    return fail(window->handle, bounce_check_fit(&result->stage.bounce, limit));
 }
 
 void window_pending_issued(struct window_operation *operation, MPI_Request *request)

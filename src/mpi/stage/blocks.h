@@ -44,6 +44,7 @@ struct role {
     int own;
     unsigned own_flow;
     const int *peers; /* unless NULL, each block's rank; the block of MPI_PROC_NULL does not flow */
+    bool bound;       /* there is one block, whose count may be more than is moved: see buffer_open_bound */
     bool exact;       /* the MPI must see the application's datatype and layout */
 };
 

@@ -4,6 +4,7 @@
 
 #include "base/assertion.h"
 #include "base/trace.h"
+#include "pack/region.h"
 
 /* The packed bytes that go one way. */
 struct selection {
@@ -29,6 +30,23 @@ enum status bounce_add(struct bounce *bounce, const void *origin, MPI_Count coun
     enum status status = buffer_open(origin, count, type, &piece->buffer);
     bounce->piece_count += status == STATUS_OK;
     return status;
+}
+
+enum status bounce_add_bound(struct bounce *bounce, const void *origin, MPI_Count count, MPI_Datatype type,
+                             unsigned flow)
+{
+    ASSERT(!bounce->several && bounce->piece_count == 0);
+    bounce->only.offset = 0;
+    bounce->only.flow = flow;
+    enum status status = buffer_open_bound(origin, count, type, &bounce->only.buffer);
+    bounce->piece_count = status == STATUS_OK;
+    return status;
+}
+
+enum status bounce_check_fit(const struct bounce *bounce, size_t bytes)
+{
+    const struct buffer *buffer = &bounce->only.buffer;
+    return buffer_is_cut(buffer) && bytes > buffer->bytes ? region_overrun(&buffer->memory) : STATUS_OK;
 }
 
 static struct cuda_context *any_context(struct bounce *bounce)

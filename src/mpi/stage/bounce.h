@@ -49,6 +49,13 @@ enum status bounce_reserve(struct bounce *bounce, int pieces);
 enum status bounce_add(struct bounce *bounce, const void *origin, MPI_Count count, MPI_Datatype type, size_t offset,
                        unsigned flow);
 
+/* The same for the only piece, if its count is just a bound. Bytes past a cut are never copied. */
+enum status bounce_add_bound(struct bounce *bounce, const void *origin, MPI_Count count, MPI_Datatype type,
+                             unsigned flow);
+
+/* Refuses to move that many bytes, if they reach past the cut of such a piece. */
+enum status bounce_check_fit(const struct bounce *bounce, size_t bytes);
+
 /* Each takes memory for the packed bytes. Host memory that may never be used need not be `pinned`. */
 enum status bounce_take_host(struct bounce *bounce, size_t bytes, bool pinned);
 enum status bounce_take_device(struct bounce *bounce);

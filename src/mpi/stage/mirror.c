@@ -62,7 +62,7 @@ struct buffer mirror_view(const struct mirror *mirror, const struct buffer *buff
     return (struct buffer){.origin = address_step(buffer->origin, mirror->shift, 1),
                            .shape = buffer->shape,
                            .part = buffer->part,
-                           .bytes = buffer->bytes,
+                           .bytes = buffer->part.size,
                            .contiguous = buffer->contiguous ? address_step(buffer->contiguous, mirror->shift, 1) : NULL,
                            .place = BUFFER_HOST};
 }

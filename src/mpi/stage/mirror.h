@@ -22,7 +22,8 @@ bool mirror_needed(const struct block *blocks, int count, bool cut_by_extent);
 /* The caller gives `memory` back to the pool. */
 enum status mirror_open(const struct block *blocks, int count, struct mirror *mirror);
 
-/* The counterpart of a buffer within the blocks. It lives as long as that buffer, and is not to be closed. */
+/* The counterpart of a buffer within the blocks. It is never cut short, lives as long as that buffer, and is not to be
+ * closed. */
 struct buffer mirror_view(const struct mirror *mirror, const struct buffer *buffer);
 
 #endif

@@ -51,6 +51,11 @@ enum status stage_open(const struct side *side, const struct role *role, struct 
     if (status != STATUS_OK || stage->blocks.count == 0)
         return status;
 
+    if (role->bound) {
+        struct block block = simplified(stage->blocks.items[0]);
+        return bounce_add_bound(&stage->bounce, block.origin, block.count, block.element.type, block.flow);
+    }
+
     /* Blocks that touch may still belong to two allocations, which no one copy can span. */
     status = open_pieces(stage, true);
     if (status == STATUS_BAD_BUFFER && stage->blocks.count > 1) {
@@ -144,7 +149,8 @@ enum status stage_redirect(struct stage *stage, const struct role *role, struct 
     if (stage->blocks.count == 0)
         return STATUS_OK;
     const struct element *element = &stage->blocks.items->element;
-    enum status status = bounce_take_host(&stage->bounce, stage->blocks.bytes, true);
+    enum status status =
+        bounce_take_host(&stage->bounce, stage->blocks.bytes, !buffer_is_cut(&stage->bounce.only.buffer));
     if (status != STATUS_OK)
         return status;
     if (role->exact && (!element->plain || stage->blocks.count > 1))
