@@ -61,6 +61,9 @@
 #define GRANT_SWEEP_INTERVAL (2 * MILLISECOND)
 #define GRANT_IDLE_MAX (10 * SECOND)
 
+/* An allocation that has failed waits this long, twice, for ranks whose GPU is busy to close what was freed. */
+#define RECLAIM_PATIENCE SECOND
+
 /* What a peer has freed stays allocated until its mapping is closed, so only a part of a GPU's worth is mapped. */
 #define MAPPINGS_MAX 1024
 #define MAPPED_FRACTION 4

@@ -271,7 +271,7 @@ static bool default_streams_idle(struct cuda_context *cuda)
 }
 
 /* The primary context's answer covers its green ones, whose handles may be stale. */
-static bool is_idle(struct cuda_context *cuda)
+bool cuda_idle_just_now(struct cuda_context *cuda)
 {
     struct context_scope scope;
     if (cuda->owner != cuda->context.handle || !cuda_alive(cuda))
@@ -288,9 +288,9 @@ bool cuda_idle(struct cuda_context *cuda)
     if (never_idle)
         return false;
     if (cuda)
-        return is_idle(cuda);
+        return cuda_idle_just_now(cuda);
     for (cuda = cuda_first(); cuda; cuda = cuda->next)
-        if (!is_idle(cuda))
+        if (!cuda_idle_just_now(cuda))
             return false;
     return true;
 }

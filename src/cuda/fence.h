@@ -44,4 +44,7 @@ bool cuda_idle(struct cuda_context *cuda);
  */
 void cuda_never_idle(void);
 
+/* The answer for one context even in such a thread. It is only for what would otherwise fail the application. */
+bool cuda_idle_just_now(struct cuda_context *cuda);
+
 #endif

@@ -17,4 +17,5 @@ front_sources += \
 	src/hooks/pin_fallback.c src/hooks/pin_fallback.h \
 	src/hooks/register.c src/hooks/register.h \
 	src/hooks/registration.c src/hooks/registration.h \
+	src/hooks/shortage.c src/hooks/shortage.h \
 	src/hooks/sole_use.c src/hooks/sole_use.h

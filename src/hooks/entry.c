@@ -7,6 +7,7 @@
 #include "hooks/lookup.h"
 #include "hooks/memory.h"
 #include "hooks/register.h"
+#include "hooks/shortage.h"
 #include "hooks/sole_use.h"
 
 #define ENTER(hook) chain_enter(hook, __builtin_return_address(0))
@@ -279,4 +280,11 @@ const struct hook_symbol hook_symbols[HOOK_COUNT] = {
     [HOOK_REGISTER] = {SYMBOL(cuMemHostRegister, , 4000)},
     [HOOK_REGISTER_V2] = {SYMBOL(cuMemHostRegister, _v2, 6050)},
     [HOOK_UNREGISTER] = {SYMBOL(cuMemHostUnregister, , 4000)},
+    [HOOK_ALLOCATE] = {SYMBOL(cuMemAlloc, _v2, 3020)},
+    [HOOK_ALLOCATE_PITCHED] = {SYMBOL(cuMemAllocPitch, _v2, 3020)},
+    [HOOK_ALLOCATE_ASYNC_PER_THREAD] = {PER_THREAD(cuMemAllocAsync, , 11020)},
+    [HOOK_ALLOCATE_ASYNC] = {SYMBOL(cuMemAllocAsync, , 11020)},
+    [HOOK_ALLOCATE_POOL_PER_THREAD] = {PER_THREAD(cuMemAllocFromPoolAsync, , 11020)},
+    [HOOK_ALLOCATE_POOL] = {SYMBOL(cuMemAllocFromPoolAsync, , 11020)},
+    [HOOK_ALLOCATE_PHYSICAL] = {SYMBOL(cuMemCreate, , 10020)},
 };

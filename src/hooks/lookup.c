@@ -30,7 +30,7 @@ DLSYM_CLIENT event_names = {"cuEvent", is_hooked, driver_library, entry_for};
 DLSYM_CLIENT ipc_names = {"cuIpc", is_hooked, driver_library, entry_for};
 DLSYM_CLIENT lookup_names = {"cuGetProc", is_hooked, driver_library, entry_for};
 DLSYM_CLIENT graph_names = {"cuGraph", is_hooked, driver_library, entry_for};
-DLSYM_CLIENT memory_names = {"cuMemHost", is_hooked, driver_library, entry_for};
+DLSYM_CLIENT memory_names = {"cuMem", is_hooked, driver_library, entry_for};
 
 static void *driver_answer(const char *call, int version, uint64_t flags)
 {

@@ -18,6 +18,7 @@
 enum { ERROR_WITHOUT_MPI = 16 };
 
 FRONT_THREAD_LOCAL const char *engine_call_name;
+bool (*_Atomic engine_reclaim)(void);
 
 /* Read at start-up, because the shim may have been named by a relative path and the program may change directory. */
 static char shim_path[PATH_MAX];

@@ -2,6 +2,8 @@
 #ifndef GPUFERRY_LOADER_ENGINE_H
 #define GPUFERRY_LOADER_ENGINE_H
 
+#include <stdbool.h>
+
 #include "base/export.h"
 
 #define ENGINE_SYMBOL "gpuferry_engine"
@@ -22,5 +24,8 @@ struct engine {
 
 /* The MPI call that this thread is in, for messages. */
 extern FRONT_THREAD_LOCAL const char *engine_call_name SHARED(engine_call_name);
+
+/* Set while the engine can get freed device memory back from other ranks. False if there can have been none. */
+extern bool (*_Atomic engine_reclaim)(void) SHARED(engine_reclaim);
 
 #endif

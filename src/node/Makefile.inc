@@ -11,10 +11,12 @@ engine_sources += \
 	src/node/node_coll.c src/node/node_coll.h \
 	src/node/node_recv.c src/node/node_recv.h \
 	src/node/node_send.c src/node/node_send.h \
+	src/node/reclaim.c src/node/reclaim.h \
 	src/node/record.c src/node/record.h \
 	src/node/segment.c src/node/segment.h \
 	src/node/shared.h \
 	src/node/sharing.c src/node/sharing.h \
 	src/node/slot.c src/node/slot.h \
 	src/node/spill.c src/node/spill.h \
-	src/node/trust.c src/node/trust.h
+	src/node/trust.c src/node/trust.h \
+	src/node/waker.c src/node/waker.h

@@ -9,6 +9,7 @@
 #include "node/grant_state.h"
 #include "node/segment.h"
 #include "node/trust.h"
+#include "node/waker.h"
 
 /* What only the sender knows of each grant. */
 static struct export
@@ -33,19 +34,22 @@ static void ring(int receiver)
     area->bell = true;
 }
 
-static void revoke_grant(uint32_t index)
+/* False if the receiver is just answering the offer. */
+static bool revoke_grant(uint32_t index)
 {
     struct grant *grant = &segment_own_area()->grants[index];
     uint32_t seen = grant->state;
     if (seen == GRANT_OPENING || !grant_change_state(grant, seen, seen == GRANT_MAPPED ? GRANT_REVOKED : GRANT_FREE))
-        return;
+        return false;
     exports[index].live = false;
     if (seen == GRANT_MAPPED)
         ring(exports[index].receiver);
+    return true;
 }
 
-static void sweep(uint64_t now)
+static bool sweep(uint64_t now)
 {
+    bool complete = true;
     uint32_t end = 0;
     for (uint32_t index = 0; index < extent; index++) {
         struct export *export = &exports[index];
@@ -53,13 +57,14 @@ static void sweep(uint64_t now)
             struct memory memory;
             pointer_describe((const void *)export->base, &memory);
             if (memory.kind != MEMORY_DEVICE || memory.id != export->id || now > export->used_at + GRANT_IDLE_MAX)
-                revoke_grant(index);
+                complete &= revoke_grant(index);
         }
         if (export->live)
             end = index + 1;
     }
     extent = end;
     swept_at = now;
+    return complete;
 }
 
 /* Gives GRANTS_MAX if the table is full. */
@@ -82,6 +87,7 @@ static uint32_t offer(int receiver, struct cuda_context *cuda, const struct memo
         grant_set_state(&grants[index], GRANT_FREE, GRANT_REFUSED);
         return index;
     }
+    waker_listen();
     trust_prepare(&grants[index], cuda, receiver);
     grant_set_state(&grants[index], GRANT_FREE, GRANT_OFFERED);
     ring(receiver);
@@ -134,14 +140,15 @@ void grant_release(uint32_t grant)
     pthread_mutex_unlock(&lock);
 }
 
-void grant_sweep(bool thorough)
+bool grant_sweep(bool thorough)
 {
     if (!atomic_load_explicit(&extent, memory_order_relaxed))
-        return;
+        return true;
     uint64_t now = clock_coarse();
     if (!thorough && now < atomic_load_explicit(&swept_at, memory_order_relaxed) + GRANT_SWEEP_INTERVAL)
-        return;
+        return false;
     pthread_mutex_lock(&lock);
-    sweep(now);
+    bool complete = sweep(now);
     pthread_mutex_unlock(&lock);
+    return complete;
 }

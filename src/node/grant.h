@@ -19,7 +19,10 @@ bool grant_hold(int receiver, struct cuda_context *cuda, const struct memory *me
 
 void grant_release(uint32_t grant);
 
-/* Revokes the grants of freed and long-unused allocations: a mapping keeps the memory from coming back. */
-void grant_sweep(bool thorough);
+/*
+ * Revokes the grants of freed and long-unused allocations: a mapping keeps the memory from coming back. True if none is
+ * known to be left.
+ */
+bool grant_sweep(bool thorough);
 
 #endif

@@ -10,6 +10,7 @@
 #include "node/grant_state.h"
 #include "node/segment.h"
 #include "node/trust.h"
+#include "node/waker.h"
 
 struct import {
     struct cuda_context *cuda; /* NULL if nothing is mapped */
@@ -48,6 +49,7 @@ static enum status map(int sender, uint32_t index)
     if (!imports[sender] && !(imports[sender] = calloc(GRANTS_MAX, sizeof(struct import))))
         return status_no_memory("a table of mappings");
 
+    waker_listen();
     void *base;
     enum status status = trust_check(grant, cuda, sender);
     if (status != STATUS_OK || (status = ipc_open(cuda, &grant->handle, &base)) != STATUS_OK)
@@ -69,7 +71,7 @@ static bool map_or_refuse(int sender, uint32_t index)
 }
 
 /* False if some mapping has to stay, because its context is busy. */
-static bool close_revoked(int sender)
+static bool close_revoked(int sender, bool (*is_idle)(struct cuda_context *cuda))
 {
     struct grant *grants = segment.areas[sender].grants;
     const struct cuda_context *busy = NULL;
@@ -77,7 +79,7 @@ static bool close_revoked(int sender)
         struct import *import = &imports[sender][index];
         if (!import->cuda || import->cuda == busy || grants[index].state != GRANT_REVOKED)
             continue;
-        if (cuda_idle(import->cuda)) {
+        if (is_idle(import->cuda)) {
             unmap(import);
             grant_set_state(&grants[index], GRANT_REVOKED, GRANT_FREE);
         } else {
@@ -110,7 +112,7 @@ static bool answer_offers(int sender)
 
 static void serve(int sender)
 {
-    bool closed = close_revoked(sender), unfinished = !answer_offers(sender) || !closed;
+    bool closed = close_revoked(sender, cuda_idle), unfinished = !answer_offers(sender) || !closed;
     postponed_count += unfinished - postponed[sender];
     postponed[sender] = unfinished;
 }
@@ -142,6 +144,16 @@ void import_serve(bool thorough)
                 serve(sender);
     }
     pthread_mutex_unlock(&lock);
+}
+
+bool import_close_revoked(void)
+{
+    bool closed = true;
+    pthread_mutex_lock(&lock);
+    for (int sender = 0; sender < segment.count; sender++)
+        closed &= close_revoked(sender, cuda_idle_just_now);
+    pthread_mutex_unlock(&lock);
+    return closed;
 }
 
 static enum status find(int sender, uint32_t grant, uint64_t offset, size_t bytes, struct cuda_context **cuda,

@@ -18,6 +18,9 @@
  */
 void import_serve(bool thorough);
 
+/* For the helper thread, when memory has run out. False if some mapping has to stay, because its context is busy. */
+bool import_close_revoked(void);
+
 /*
  * Where `bytes` at `offset` of a granted allocation are mapped, and for which context. One that is still on offer, or
  * was lost in a device reset, is mapped now; STATUS_UNSUPPORTED says that it could not be.

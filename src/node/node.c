@@ -5,6 +5,7 @@
 #include "node/grant.h"
 #include "node/import.h"
 #include "node/inbox.h"
+#include "node/reclaim.h"
 #include "node/segment.h"
 #include "node/sharing.h"
 #include "node/slot.h"
@@ -27,6 +28,7 @@ void node_start(int world_rank, int world_size, bool willing)
     if (segment.count)
         message_log(LOG_INFO, "the same-node transport joins %d ranks", segment.count);
     sharing_start(world_size);
+    reclaim_start();
 }
 
 bool node_wake(void)
@@ -42,6 +44,7 @@ void node_stop(void)
     if (unclaimed)
         message_log(LOG_WARN, "%zu message%s from device memory on this node had not been received at MPI_Finalize",
                     unclaimed, unclaimed == 1 ? "" : "s");
+    reclaim_stop();
     import_close_all();
     if (!slot_unpin_all())
         segment.areas = NULL; /* what is pinned must keep its address */

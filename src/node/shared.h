@@ -14,7 +14,7 @@
 #include "cuda/abi.h"
 
 /* Raise with any change to this layout or to what its fields mean. Ranks that differ in it never meet. */
-#define SHARED_PROTOCOL 4
+#define SHARED_PROTOCOL 5
 
 enum { LOCAL_RANKS_MAX = 1024, RECORD_BITS = 20, RECORDS_MAX = (1 << RECORD_BITS) - 1, GRANTS_MAX = 256 };
 enum { BALLOT_BOXES = 1024, BOARD_ROWS = 512, BOARD_COLUMNS = 8 };
@@ -109,6 +109,9 @@ struct area {
     OWN_LINE atomic_bool bell;                      /* some bit of `ringers` is set */
     _Atomic uint64_t ringers[LOCAL_RANKS_MAX / 64]; /* the local ranks whose grants to this one have changed */
     OWN_LINE struct notice board[BOARD_ROWS][BOARD_COLUMNS];
+    OWN_LINE atomic_int mood; /* of its helper thread: see waker.c */
+    atomic_bool listening;
+    _Atomic uint64_t reclaim_asked, reclaim_answered; /* see reclaim.c */
     OWN_LINE struct grant grants[GRANTS_MAX];
     struct record records[RECORDS_MAX];
     _Alignas(SHARED_ALIGNMENT) char slots[SLOT_ARENA];

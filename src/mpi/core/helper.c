@@ -1,58 +1,59 @@
 #include "mpi/core/helper.h"
 
 #include <errno.h>
-#include <linux/futex.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdatomic.h>
 #include <stdlib.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "base/tuning.h"
 #include "cuda/fence.h"
-
-/* While it is alert it looks again so soon that nobody need wake it. */
-enum { ALERT, CALLED, DOZING };
+#include "node/segment.h"
+#include "node/waker.h"
 
 atomic_bool helper_running;
 
-static atomic_int mood;
 static atomic_bool stopping;
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static pthread_t thread;
 static pid_t process; /* a forked child has no such thread */
 static bool (*job)(void);
 
-/* With `nanoseconds` 0 there is no limit. */
-static void doze(uint64_t nanoseconds)
-{
-    if (atomic_compare_exchange_strong(&mood, &(int){ALERT}, DOZING) || mood == DOZING)
-        syscall(SYS_futex, &mood, FUTEX_WAIT_PRIVATE, DOZING,
-                nanoseconds ? &(struct timespec){0, (long)nanoseconds} : NULL);
-}
-
 static void *serve(void *unused)
 {
     cuda_never_idle();
     bool more = true;
     for (int naps = 0; !stopping; more = job()) {
-        if (atomic_compare_exchange_strong(&mood, &(int){CALLED}, ALERT))
+        if (waker_take_call())
             naps = HELPER_ALERT_NAPS;
         if (naps > 0) {
             naps--;
             nanosleep(&(struct timespec){0, HELPER_NAP}, NULL);
         } else if (!stopping) {
-            doze(more ? HELPER_LONG_NAP : 0);
+            waker_doze(more ? HELPER_LONG_NAP : 0);
         }
     }
     return unused;
 }
 
-static void call(void)
+static void stop(const struct timespec *deadline)
 {
-    if (atomic_exchange(&mood, CALLED) == DOZING)
-        syscall(SYS_futex, &mood, FUTEX_WAKE_PRIVATE, 1);
+    if (!helper_running || process != getpid())
+        return;
+    pthread_mutex_lock(&lock);
+    if (helper_running) {
+        stopping = true;
+        waker_call(segment.self);
+        helper_running = (deadline ? pthread_timedjoin_np(thread, NULL, deadline) : pthread_join(thread, NULL)) != 0;
+    }
+    pthread_mutex_unlock(&lock);
+}
+
+/* exit may have been called by a signal handler, in a thread that holds a lock which the helper wants. */
+static void stop_at_exit(void)
+{
+    stop(&(struct timespec){.tv_sec = time(NULL) + 5});
 }
 
 /* The thread must be gone before the driver shuts down, in a process that exits without MPI_Finalize too. */
@@ -70,7 +71,7 @@ static void start(bool (*work)(void))
     pthread_sigmask(SIG_SETMASK, &before, NULL);
     if (helper_running)
         pthread_setname_np(thread, "gpuferry");
-    registered = registered || (helper_running && atexit(helper_stop) == 0);
+    registered = registered || (helper_running && atexit(stop_at_exit) == 0);
 }
 
 bool helper_wake(bool (*work)(void))
@@ -82,21 +83,12 @@ bool helper_wake(bool (*work)(void))
             start(work);
         pthread_mutex_unlock(&lock);
     }
-    call();
+    waker_call(segment.self);
     errno = saved_errno;
     return helper_running;
 }
 
 void helper_stop(void)
 {
-    if (!helper_running || process != getpid())
-        return;
-    pthread_mutex_lock(&lock);
-    if (helper_running) {
-        stopping = true;
-        call();
-        /* exit may have been called by a signal handler, in a thread that holds a lock which the helper wants. */
-        helper_running = pthread_timedjoin_np(thread, NULL, &(struct timespec){.tv_sec = time(NULL) + 5}) != 0;
-    }
-    pthread_mutex_unlock(&lock);
+    stop(NULL);
 }

@@ -1,7 +1,8 @@
 /*
  * The helper thread. A rank may leave a send behind GPU work, or a pull in flight, and then compute or sit in a call
- * that the shim never sees. The helper finishes those for it. It makes no MPI call, takes no signal, and sleeps when
- * there is nothing to do. A process that never leaves anything unfinished has none.
+ * that the shim never sees. The helper finishes those for it, and gives back freed memory when some rank runs out. It
+ * makes no MPI call, takes no signal, and sleeps when there is nothing to do. Only a rank of the same-node transport
+ * has one, once it has left something unfinished or has used CUDA IPC.
  */
 #ifndef GPUFERRY_MPI_CORE_HELPER_H
 #define GPUFERRY_MPI_CORE_HELPER_H

@@ -17,6 +17,8 @@
 #include "mpi/core/helper.h"
 #include "mpi/core/lock.h"
 #include "node/node.h"
+#include "node/reclaim.h"
+#include "node/waker.h"
 #include "real.h"
 
 atomic_int progress_awaited;
@@ -207,6 +209,17 @@ static bool step_unattended(void)
     return progress_awaited > 0;
 }
 
+static bool help(void)
+{
+    bool reclaiming = reclaim_answer();
+    return step_unattended() || reclaiming;
+}
+
+static bool wake_helper(void)
+{
+    return helper_wake(help);
+}
+
 static void finish_awaited(void)
 {
     while (progress_awaited > 0)
@@ -216,18 +229,20 @@ static void finish_awaited(void)
 /* A process that can start no thread has to see the operations through at once. */
 void progress_wake_helper(void)
 {
-    if (!helper_wake(step_unattended))
+    if (!wake_helper())
         finish_awaited();
 }
 
 void progress_start_world(void)
 {
     in_world = true;
+    waker_set_starter(wake_helper);
 }
 
 void progress_stop_world(void)
 {
     finish_awaited();
+    waker_set_starter(NULL);
     helper_stop();
     in_world = false;
 }

@@ -1,0 +1,79 @@
+/*
+ * A request is its own deadline. Whoever answers one has acted after it was made, and so after all with an earlier
+ * deadline. It takes two rounds, because a receiver may answer before a sender has revoked.
+ */
+#include "node/reclaim.h"
+
+#include <pthread.h>
+
+#include "base/tuning.h"
+#include "loader/engine.h"
+#include "node/grant.h"
+#include "node/import.h"
+#include "node/segment.h"
+#include "node/waker.h"
+
+enum { ROUNDS = 2 };
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+
+bool reclaim_answer(void)
+{
+    struct area *area = segment_own_area();
+    uint64_t asked = area->reclaim_asked;
+    if (area->reclaim_answered >= asked || clock_now() > asked)
+        return false;
+    bool swept = grant_sweep(true);
+    if (!import_close_revoked() || !swept)
+        return true;
+    area->reclaim_answered = asked;
+    return false;
+}
+
+static void ask(int local_rank, uint64_t deadline)
+{
+    _Atomic uint64_t *asked = &segment.areas[local_rank].reclaim_asked;
+    for (uint64_t seen = *asked; seen < deadline && !atomic_compare_exchange_weak(asked, &seen, deadline);)
+        continue;
+    waker_call(local_rank);
+}
+
+/* False if no rank has ever shared or mapped memory. */
+static bool ask_everyone(void)
+{
+    bool asked[LOCAL_RANKS_MAX], any = false;
+    uint64_t deadline = clock_now() + RECLAIM_PATIENCE;
+    int count = segment.areas ? segment.count : 0;
+    for (int rank = 0; rank < count; rank++) {
+        any |= asked[rank] = waker_listens(rank);
+        if (asked[rank])
+            ask(rank, deadline);
+    }
+    for (int rank = 0; rank < count; rank++)
+        while (asked[rank] && waker_listens(rank) && segment.areas[rank].reclaim_answered < deadline &&
+               clock_now() < deadline)
+            nanosleep(&(struct timespec){0, HELPER_NAP}, NULL);
+    return any;
+}
+
+static bool reclaim(void)
+{
+    int rounds = 0;
+    pthread_mutex_lock(&lock);
+    while (engine_reclaim && rounds < ROUNDS && ask_everyone())
+        rounds++;
+    pthread_mutex_unlock(&lock);
+    return rounds > 0;
+}
+
+void reclaim_start(void)
+{
+    engine_reclaim = reclaim;
+}
+
+void reclaim_stop(void)
+{
+    pthread_mutex_lock(&lock);
+    engine_reclaim = NULL;
+    pthread_mutex_unlock(&lock);
+}

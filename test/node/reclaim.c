@@ -1,0 +1,202 @@
+/*
+ * reclaim SCENE: rank 0 sends from a large allocation and frees it, on a GPU with room for only one such. A real GPU is
+ * filled up to that.
+ */
+#include <dlfcn.h>
+#include <fcntl.h>
+
+#include "support/device.h"
+#include "support/mpi_test.h"
+
+#define WORLD MPI_COMM_WORLD
+#define MIB ((size_t)1 << 20)
+#define LARGE (256 * MIB)
+#define MESSAGE (4 * MIB)
+
+enum way { PLAIN, PITCHED, ASYNC, FROM_POOL, PHYSICAL, BY_DLSYM, BY_LOOKUP, PER_THREAD, PER_THREAD_POOL, WAYS };
+
+static int rank;
+static void *small;
+
+static void *look_up(const char *call, uint64_t flags)
+{
+    void *function = NULL;
+    OK(cuGetProcAddress(call, &function, 12000, flags, NULL));
+    EXPECT(function);
+    return function;
+}
+
+static CUresult allocate_physical(void)
+{
+    CUmemAllocationProp properties = {.type = CU_MEM_ALLOCATION_TYPE_PINNED,
+                                      .location = {CU_MEM_LOCATION_TYPE_DEVICE, 0}};
+    CUmemGenericAllocationHandle handle;
+    CUresult result = cuMemCreate(&handle, LARGE, &properties, 0);
+    return result ? result : cuMemRelease(handle);
+}
+
+static CUresult allocate(enum way way, CUdeviceptr *address)
+{
+    CUmemoryPool pool;
+    OK(cuDeviceGetDefaultMemPool(&pool, 0));
+    switch (way) {
+    case PLAIN:
+        return cuMemAlloc(address, LARGE);
+    case PITCHED:
+        return cuMemAllocPitch(address, &(size_t){0}, MIB, LARGE / MIB, 4);
+    case ASYNC:
+        return cuMemAllocAsync(address, LARGE, NULL);
+    case FROM_POOL:
+        return cuMemAllocFromPoolAsync(address, LARGE, pool, NULL);
+    case PHYSICAL:
+        return allocate_physical();
+    case BY_DLSYM:
+        return ((__typeof__(cuMemAlloc) *)dlsym(dlopen("libcuda.so.1", RTLD_LAZY), "cuMemAlloc_v2"))(address, LARGE);
+    case BY_LOOKUP:
+        return ((__typeof__(cuMemAlloc) *)look_up("cuMemAlloc", 0))(address, LARGE);
+    case PER_THREAD:
+        return ((__typeof__(cuMemAllocAsync) *)look_up(
+            "cuMemAllocAsync", CU_GET_PROC_ADDRESS_PER_THREAD_DEFAULT_STREAM))(address, LARGE, NULL);
+    default:
+        return ((__typeof__(cuMemAllocFromPoolAsync) *)look_up(
+            "cuMemAllocFromPoolAsync", CU_GET_PROC_ADDRESS_PER_THREAD_DEFAULT_STREAM))(address, LARGE, pool, NULL);
+    }
+}
+
+static CUresult allocate_and_free(enum way way)
+{
+    CUdeviceptr address = 0;
+    CUresult result = allocate(way, &address);
+    OK(cuCtxSynchronize());
+    OK(cuMemFree(result ? 0 : address));
+    OK(cuCtxSynchronize());
+    return result;
+}
+
+static size_t free_memory(void)
+{
+    size_t available, total;
+    OK(cuMemGetInfo(&available, &total));
+    return available;
+}
+
+/* The ranks meet through files, so that neither is in any MPI call meanwhile. */
+static void meet_outside_mpi(void)
+{
+    static int meeting;
+    char name[32];
+    snprintf(name, sizeof name, "met.%d.%d", ++meeting, rank);
+    OK(close(creat(name, 0600)));
+    snprintf(name, sizeof name, "met.%d.%d", meeting, 1 - rank);
+    while (unlink(name) != 0)
+        device_sleep(as_pointer(1));
+}
+
+static void share_and_free(bool by_collective)
+{
+    void *buffer = rank == 0 ? device_alloc(KIND_DEVICE, LARGE) : small;
+    for (unsigned round = 0; round < 2; round++) {
+        device_fill(buffer, MESSAGE, round + 10 * (unsigned)rank);
+        if (by_collective)
+            OK(MPI_Bcast(buffer, MESSAGE, MPI_BYTE, 0, WORLD));
+        else if (rank == 0)
+            OK(MPI_Send(buffer, MESSAGE, MPI_BYTE, 1, 0, WORLD));
+        else
+            OK(MPI_Recv(buffer, MESSAGE, MPI_BYTE, 0, 0, WORLD, MPI_STATUS_IGNORE));
+        EXPECT_PATTERN(buffer, MESSAGE, round);
+        OK(MPI_Barrier(WORLD));
+    }
+    meet_outside_mpi();
+    if (rank == 0) {
+        device_free(KIND_DEVICE, buffer);
+        EXPECT(free_memory() < LARGE);
+    }
+}
+
+static void reallocate(int by_rank, enum way way, bool by_collective)
+{
+    share_and_free(by_collective);
+    meet_outside_mpi();
+    if (rank == by_rank)
+        OK(allocate_and_free(way));
+    meet_outside_mpi();
+}
+
+static void every_way(void)
+{
+    for (enum way way = 0; way < WAYS; way++)
+        reallocate(0, way, false);
+}
+
+static void by_the_receiver(void)
+{
+    reallocate(1, PLAIN, false);
+}
+
+static void after_a_collective(void)
+{
+    reallocate(0, PLAIN, true);
+}
+
+static void receiver_in_a_barrier(void)
+{
+    share_and_free(false);
+    if (rank == 0)
+        OK(allocate_and_free(PLAIN));
+    OK(MPI_Barrier(WORLD));
+}
+
+/* Closing would wait for work that ends only after the allocation has returned, and would hold up the copy. */
+static void receiver_busy(void)
+{
+    struct gate gate;
+    CUstream stream;
+    OK(cuStreamCreate(&stream, CU_STREAM_NON_BLOCKING));
+    share_and_free(false);
+    if (rank == 1)
+        gate_close(&gate, stream);
+    meet_outside_mpi();
+    if (rank == 0)
+        EXPECT_EQ(allocate_and_free(PLAIN), CUDA_ERROR_OUT_OF_MEMORY);
+    meet_outside_mpi();
+    if (rank == 1) {
+        device_fill(small, MESSAGE, 0);
+        gate_open(&gate);
+        OK(cuStreamSynchronize(stream));
+    }
+    meet_outside_mpi();
+    if (rank == 0)
+        OK(allocate_and_free(PLAIN));
+    meet_outside_mpi();
+}
+
+int main(int argc, char **argv)
+{
+    static const struct {
+        const char *name;
+        void (*play)(void);
+    } scenes[] = {{"ways", every_way},
+                  {"receiver", by_the_receiver},
+                  {"collective", after_a_collective},
+                  {"barrier", receiver_in_a_barrier},
+                  {"busy", receiver_busy}};
+    OK(MPI_Init(NULL, NULL));
+    rank = rank_in(WORLD);
+    device_start(0);
+    small = device_alloc(KIND_DEVICE, MESSAGE);
+    OK(MPI_Bcast(small, 1, MPI_BYTE, 0, WORLD));
+    OK(MPI_Barrier(WORLD));
+    if (rank == 0)
+        device_alloc(KIND_DEVICE, free_memory() - LARGE - LARGE / 2);
+    OK(MPI_Barrier(WORLD));
+
+    EXPECT(argc > 1);
+    for (int i = 1; i < argc; i++) {
+        size_t scene = 0;
+        while (scene < LENGTH(scenes) && strcmp(argv[i], scenes[scene].name) != 0)
+            scene++;
+        EXPECT(scene < LENGTH(scenes));
+        scenes[scene].play();
+    }
+    OK(MPI_Finalize());
+}
