@@ -1,6 +1,7 @@
 # The benchmark and the example are built like the test programs, once for each MPI, and are not installed.
 
-bench_sources = bench/main.c bench/measure.c bench/pairs.c bench/faces.c bench/collectives.c bench/host.c bench/launch.c
+bench_sources = bench/main.c bench/measure.c bench/pairs.c bench/faces.c bench/collectives.c bench/host.c \
+	bench/launch.c bench/managed.c
 bench_programs = $(MPI_ABIS:%=bench/%/bench) $(MPI_ABIS:%=bench/%/load) $(MPI_ABIS:%=examples/%/heat)
 
 $(MPI_ABIS:%=bench/%/bench): $(bench_sources) bench/bench.h bench/spin.h

@@ -58,7 +58,7 @@ struct benchmark {
 
 /* Each ends with an entry whose name is NULL. */
 extern const struct benchmark host_benchmarks[], launch_benchmarks[], pair_benchmarks[], face_benchmarks[],
-    collective_benchmarks[], footprint_benchmarks[];
+    collective_benchmarks[], managed_benchmarks[], footprint_benchmarks[];
 
 struct result {
     double value; /* the median, in the benchmark's unit */

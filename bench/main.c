@@ -14,8 +14,9 @@ struct chosen {
     char name[NAME_SIZE];
 };
 
-static const struct benchmark *const tables[] = {host_benchmarks, launch_benchmarks,     pair_benchmarks,
-                                                 face_benchmarks, collective_benchmarks, footprint_benchmarks};
+static const struct benchmark *const tables[] = {host_benchmarks,     launch_benchmarks,     pair_benchmarks,
+                                                 face_benchmarks,     collective_benchmarks, managed_benchmarks,
+                                                 footprint_benchmarks};
 
 static _Noreturn void usage(FILE *stream)
 {

@@ -30,6 +30,17 @@
 /* A CUDA-aware MPI makes its streams at its first transfers, and each may take a 2 MiB page of the device. */
 #define DIRECT_ROOM_MIN ((size_t)16 << 20)
 
+/* Every MPI copies a buffer of this many bytes, and none registers it with the network: see as_is.h. */
+#define MANAGED_AS_IS_MAX 256
+
+/* Asking where managed pages are takes nanoseconds for each, so a long range is judged by a few stretches of it. */
+#define MANAGED_SAMPLES 8
+#define MANAGED_SAMPLE_PAGES 256
+
+/* Asking at all takes as long as a small collective. A belief that has gone stale costs a page fault for each use. */
+#define MANAGED_BELIEFS 4
+#define MANAGED_BELIEF_USES 15
+
 /* ---- The same-node transport ---- */
 
 /* A download into a slot goes in about four pieces, so that the upload overlaps it. Smaller ones are all overhead. */

@@ -18,6 +18,7 @@ engine_sources += \
 	src/cuda/kernels/portable.h \
 	src/cuda/kernels/reduce.h \
 	src/cuda/kernels/shape_table.h \
+	src/cuda/managed.c src/cuda/managed.h \
 	src/cuda/pin.c src/cuda/pin.h \
 	src/cuda/pointer.c src/cuda/pointer.h \
 	src/cuda/pool.c src/cuda/pool.h \

@@ -57,14 +57,19 @@ enum status cuda_enter(struct cuda_context *cuda, struct context_scope *scope)
                        "the buffer's CUDA context no longer exists");
 }
 
+static bool device_has(int device, int attribute)
+{
+    int value = 0;
+    return driver.cuDeviceGetAttribute(&value, attribute, device) == CUDA_SUCCESS && value;
+}
+
 static enum status identify(struct cuda_context *cuda)
 {
     enum status status = DRIVER(cuCtxGetDevice, &cuda->device);
     if (status != STATUS_OK)
         return status;
-    int mps = 0;
-    cuda->identity.mps =
-        driver.cuDeviceGetAttribute(&mps, CU_DEVICE_ATTRIBUTE_MPS_ENABLED, cuda->device) == CUDA_SUCCESS && mps;
+    cuda->identity.mps = device_has(cuda->device, CU_DEVICE_ATTRIBUTE_MPS_ENABLED);
+    cuda->identity.concurrent_managed_access = device_has(cuda->device, CU_DEVICE_ATTRIBUTE_CONCURRENT_MANAGED_ACCESS);
     cuda->time_sliced = !cuda->identity.mps;
     status = DRIVER(cuDeviceTotalMem, &cuda->identity.memory, cuda->device);
     if (status != STATUS_OK)
@@ -221,7 +226,7 @@ enum status cuda_for(const struct memory *memory, struct cuda_context **cuda)
     enum status status = find_or_create(context, memory->device, cuda);
     if (status == STATUS_OK && (*cuda)->owner != (*cuda)->context.handle)
         status = find_or_create((*cuda)->owner, memory->device, cuda);
-    if (status == STATUS_OK && memory->kind == MEMORY_DEVICE)
+    if (status == STATUS_OK && (memory->kind == MEMORY_DEVICE || memory->kind == MEMORY_MANAGED))
         atomic_store_explicit(&(*cuda)->witnesses[memory->id % WITNESSES], memory->id + 1, memory_order_relaxed);
     if (status == STATUS_OK && *cuda != atomic_load_explicit(&cuda_last_given, memory_order_relaxed))
         atomic_store_explicit(&cuda_last_given, *cuda, memory_order_release);

@@ -18,6 +18,7 @@ struct cuda_context;
 struct cuda_identity {
     CUuuid uuid;
     bool mps; /* this process is a client of the multi-process service */
+    bool concurrent_managed_access;
     size_t memory;
 };
 

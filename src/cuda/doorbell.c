@@ -7,21 +7,16 @@
 #include "cuda/driver.h"
 
 /* On some GPUs the CPU may touch managed memory only after the driver has seen a kernel end. */
-static bool may_bypass_driver(int device)
+static bool may_bypass_driver(const struct cuda_context *cuda)
 {
-    int concurrent = 0;
-    return driver.cuStreamWriteValue32_v2 &&
-           driver.cuDeviceGetAttribute(&concurrent, CU_DEVICE_ATTRIBUTE_CONCURRENT_MANAGED_ACCESS, device) ==
-               CUDA_SUCCESS &&
-           concurrent;
+    return driver.cuStreamWriteValue32_v2 && cuda->identity.concurrent_managed_access;
 }
 
 static bool install(struct cuda_context *cuda, struct doorbell *doorbell)
 {
     size_t page = (size_t)sysconf(_SC_PAGESIZE);
-    void *word = may_bypass_driver(cuda->device)
-                     ? mmap(NULL, page, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0)
-                     : MAP_FAILED;
+    void *word = may_bypass_driver(cuda) ? mmap(NULL, page, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0)
+                                         : MAP_FAILED;
     if (word == MAP_FAILED)
         return false;
     if (!pin_ensure(&doorbell->pin, cuda, word, page)) {

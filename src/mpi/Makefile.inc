@@ -54,6 +54,7 @@ mpi_sources += \
 	src/mpi/route/route_log.c src/mpi/route/route_log.h \
 	src/mpi/route/table.c src/mpi/route/table.h \
 	src/mpi/route/ucx.c src/mpi/route/ucx.h \
+	src/mpi/stage/as_is.c src/mpi/stage/as_is.h \
 	src/mpi/stage/blocks.c src/mpi/stage/blocks.h \
 	src/mpi/stage/bounce.c src/mpi/stage/bounce.h \
 	src/mpi/stage/mirror.c src/mpi/stage/mirror.h \

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/tuning.h"
+#include "cuda/managed.h"
 #include "cuda/pool.h"
 #include "pack/pack_copies.h"
 #include "pack/pack_kernel.h"
@@ -111,9 +112,22 @@ static enum status move_on_gpu(const struct pack *pack)
                                              : pack_copies_queue(pack, COPY_ON_DEVICE);
 }
 
+/* A GPU would take a context switch to reach managed memory, and may take its pages from the CPU. */
+static bool is_for_cpu(const struct pack *pack)
+{
+    const struct shape_range *range = &pack->range;
+    if (pack->memory->kind != MEMORY_MANAGED || pack->packed_on_device)
+        return false;
+    if (range->part.node == SHAPE_RUN)
+        return managed_on_cpu(pack->cuda, pack->memory, start_of(range) + range->offset, range->length);
+    int64_t low, high;
+    return shape_bounds(range->shape, range->part, &low, &high) &&
+           managed_on_cpu(pack->cuda, pack->memory, range->origin + (uintptr_t)low, (size_t)(high - low));
+}
+
 enum status pack_move(const struct pack *pack)
 {
-    if (!pack->cuda)
+    if (!pack->cuda || is_for_cpu(pack))
         return move_on_host(pack);
     enum status status = move_on_gpu(pack);
     return status == STATUS_OK ? status : stream_settle(pack->cuda, status);

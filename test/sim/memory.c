@@ -1,12 +1,10 @@
-/* Device, pool and managed allocations. */
-#include <sys/mman.h>
-
+/* Device and pool allocations, and freeing. */
 #include "sim/capture.h"
 #include "sim/devices.h"
 #include "sim/region.h"
 #include "sim/stream.h"
 
-enum { PITCH_UNIT = 512, MANAGED_UNIT = 64 << 10, ATTACH_HOST = 2 };
+enum { PITCH_UNIT = 512 };
 
 static void release_device(struct region *region)
 {
@@ -53,31 +51,6 @@ CUresult cuMemAllocPitch(CUdeviceptr *address, size_t *pitch, size_t width, size
         return CUDA_ERROR_OUT_OF_MEMORY;
     *pitch = bytes / height;
     return allocate(address, bytes, call.context->device, context_owner(call.context));
-}
-
-static void release_managed(struct region *region)
-{
-    munmap(region->bytes, round_up(region->size, MANAGED_UNIT));
-}
-
-CUresult cuMemAllocManaged(CUdeviceptr *address, size_t bytes, unsigned flags)
-{
-    ENTER(NEED_CONTEXT);
-    REQUIRE(address && bytes && (flags == CU_MEM_ATTACH_GLOBAL || flags == ATTACH_HOST));
-    char *memory = bytes < SIZE_MAX / 2
-                       ? region_reserve(round_up(bytes, MANAGED_UNIT), MANAGED_UNIT, PROT_READ | PROT_WRITE)
-                       : NULL;
-    if (!memory)
-        return CUDA_ERROR_OUT_OF_MEMORY;
-    *address = as_address(memory);
-    region_add(&(struct region){.kind = REGION_MANAGED,
-                                .start = *address,
-                                .size = bytes,
-                                .bytes = memory,
-                                .context = context_owner(call.context),
-                                .device = call.context->device,
-                                .release = release_managed});
-    return CUDA_SUCCESS;
 }
 
 CUresult cuMemPrefetchAsync(CUdeviceptr address, size_t bytes, CUdevice device, CUstream stream)

@@ -8,7 +8,7 @@
 #include "sim/devices.h"
 #include "sim/handle.h"
 #include "sim/kernel.h"
-#include "sim/region.h"
+#include "sim/managed.h"
 #include "sim/stream.h"
 
 enum { GRID_X_MAX = 0x7fffffff, GRID_YZ_MAX = 65535, BLOCK_Z_MAX = 64, SHARED_BYTES_MAX = 48 << 10 };
@@ -41,7 +41,7 @@ struct launch {
 /* Kernels run under the driver's lock, so one at a time. */
 static struct {
     const struct context *context;
-    const struct region *last_used;
+    const struct region *last_used, *last_migrated;
     jmp_buf fault;
 } running;
 
@@ -68,8 +68,11 @@ void *sim_kernel_memory(unsigned long long address, size_t bytes)
     if (!bytes)
         return NULL;
     const struct region *region = running.last_used;
-    if (!region || address - region->start >= region->size)
+    if (!region || address - region->start >= region->size) {
         region = running.last_used = region_at(address);
+        if (region != running.last_migrated && region && region->kind == REGION_MANAGED)
+            managed_migrate(running.last_migrated = region);
+    }
     char *memory = region ? region_bytes(region, address, bytes) : NULL;
     if (!memory || !kernels_may_use(region, address, running.context))
         longjmp(running.fault, 1);
@@ -91,7 +94,7 @@ static CUresult run_launch(struct operation *operation, struct context *context)
 {
     const struct launch *launch = (struct launch *)operation;
     running.context = context_owner(context);
-    running.last_used = NULL;
+    running.last_used = running.last_migrated = NULL;
     if (setjmp(running.fault))
         return CUDA_ERROR_ILLEGAL_ADDRESS;
     launch->kernel->body(launch->argument, &launch->shape);

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "sim/managed.h"
 #include "sim/pinned.h"
 #include "sim/stream.h"
 
@@ -56,6 +57,8 @@ static CUresult copy_now(struct side to, struct side from, struct shape shape)
     char *target = reach(to, shape), *source = reach(from, shape);
     if (!target || !source)
         return CUDA_ERROR_ILLEGAL_ADDRESS;
+    managed_migrate(region_at(to.start));
+    managed_migrate(region_at(from.start));
     if (region_damages(region_at(to.start), DAMAGE_COPY_WRITE))
         return CUDA_SUCCESS;
     bool unreadable = region_damages(region_at(from.start), DAMAGE_COPY_READ);
@@ -163,6 +166,7 @@ static CUresult run_fill(struct operation *operation, struct context *context)
     char *target = reach(fill->to, fill->shape);
     if (!target)
         return CUDA_ERROR_ILLEGAL_ADDRESS;
+    managed_migrate(region_at(fill->to.start));
     size_t width = fill->shape.width;
     for (size_t row = 0; row < fill->shape.rows; row++) {
         char *line = row_of(target, fill->to, 0, row);

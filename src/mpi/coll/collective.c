@@ -7,6 +7,7 @@
 #include "mpi/core/handle_ref.h"
 #include "mpi/core/request.h"
 #include "mpi/datatype/type.h"
+#include "mpi/stage/as_is.h"
 #include "mpi/stage/stage.h"
 
 /* A collective with device memory on this rank, for as long as the MPI may use its buffers. */
@@ -186,7 +187,8 @@ int collective_through_mpi(const struct collective *call, struct plan *plan, str
 {
     bool on_device[SIDES], hidden = false;
     for (int i = 0; i < SIDES; i++) {
-        on_device[i] = side_on_device(&plan->sides[i], plan->roles[i].blocks);
+        on_device[i] = side_on_device(&plan->sides[i], plan->roles[i].blocks) &&
+                       !(call->form == FORM_BLOCKING && as_is_side(&plan->sides[i], plan->roles[i].blocks));
         hidden |= !on_device[i] && hide_if_unused(plan, i);
     }
     if (on_device[SEND] || on_device[RECV])

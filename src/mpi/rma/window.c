@@ -7,6 +7,7 @@
 #include "mpi/rma/window_pending.h"
 #include "mpi/route/quirks.h"
 #include "mpi/route/route.h"
+#include "mpi/stage/as_is.h"
 #include "real.h"
 
 static struct window *find_copied(MPI_Win win)
@@ -62,25 +63,27 @@ static bool is_staged(const struct buffer *device)
     return choice.route == ROUTE_STAGE;
 }
 
-/* Leaves `*copied` NULL if the MPI is to have the memory as it is. */
-static enum status copy_memory(void *base, MPI_Aint size, struct window **copied)
+/* Leaves `*opened` NULL if the shim has no further part in the window's memory. */
+static enum status open_window(void *base, MPI_Aint size, struct window **opened)
 {
     struct buffer device = {0};
     enum status status = open_memory(base, size, &device);
     if (status != STATUS_OK)
         return status;
-    if (is_staged(&device)) {
-        struct window *window = window_new();
-        status = window ? rma_separate_open(&device, &window->copy) : status_no_memory("a window's record");
-        if (status == STATUS_OK) {
-            *copied = window;
-            return STATUS_OK;
-        }
-        if (window)
-            window_release(window);
-    } else {
+    bool managed = as_is_window(&device), staged = !managed && is_staged(&device);
+    struct window *window = NULL;
+    if (!staged)
         status = buffer_await_application(&device);
+    if (status == STATUS_OK && (managed || staged) && !(window = window_new()))
+        status = status_no_memory("a window's record");
+    if (window && managed)
+        window->managed = device;
+    if (window && (managed || (status = rma_separate_open(&device, &window->copy)) == STATUS_OK)) {
+        *opened = window;
+        return STATUS_OK;
     }
+    if (window)
+        window_release(window);
     buffer_close(&device);
     return status;
 }
@@ -97,13 +100,13 @@ int window_create(bool large, void *base, MPI_Aint size, MPI_Aint unit, MPI_Info
         return create(large, base, size, unit, info, comm, win);
 
     struct window *window = NULL;
-    enum status status = copy_memory(base, size, &window);
+    enum status status = open_window(base, size, &window);
     if (status != STATUS_OK) {
         int error_class = error_explain(status);
         int rc = create(large, NULL, 0, unit, info, comm, win);
         return rc == MPI_SUCCESS ? error_raise_class(comm, error_class) : rc;
     }
-    int rc = create(large, window ? window->copy.exposed : base, size, unit, info, comm, win);
+    int rc = create(large, window && window->copy.exposed ? window->copy.exposed : base, size, unit, info, comm, win);
     if (!window)
         return rc;
     if (rc != MPI_SUCCESS) {
@@ -111,8 +114,10 @@ int window_create(bool large, void *base, MPI_Aint size, MPI_Aint unit, MPI_Info
         return rc;
     }
     PMPI_Comm_rank(comm, &window->rank);
-    fortran_correct_attributes(correct_fortran_attribute);
-    message_log(LOG_INFO, "the window on %ld bytes of device memory at %p is MPI_WIN_SEPARATE", (long)size, base);
+    if (window->copy.exposed) {
+        fortran_correct_attributes(correct_fortran_attribute);
+        message_log(LOG_INFO, "the window on %ld bytes of device memory at %p is MPI_WIN_SEPARATE", (long)size, base);
+    }
     window_table_busy++;
     window_enter(window, *win);
     return rc;
@@ -171,10 +176,9 @@ int window_free(MPI_Win *win)
         return rc;
     }
     int error_class = window_pending_complete(window, WINDOW_EVERY_RANK, window_pending_mark(window), MPI_SUCCESS);
-    if (window->copy.exposed) {
+    if (window->copy.exposed)
         error_class = error_class ? error_class : merge_finally(window);
-        window_table_busy--;
-    }
+    window_table_busy -= window_on_device(window);
     window_release(window);
     return error_class ? error_raise_class(MPI_COMM_WORLD, error_class) : MPI_SUCCESS;
 }

@@ -144,19 +144,19 @@ int window_pending_stage(struct window_operation *operation, int which, bool typ
 }
 
 /* Whether all of the side's data lies in the window's own device memory, and if so between which offsets. */
-static bool find_in_copy(const struct rma_separate *copy, const struct side *side, size_t *first, size_t *end)
+static bool find_in(const struct buffer *device, const struct side *side, size_t *first, size_t *end)
 {
     MPI_Count lower = 0, extent = 0, start = 0, length = 0, reach = 0;
-    if (!copy->exposed)
+    if (!device->contiguous)
         return false;
     PMPI_Type_get_extent_x(side->type, &lower, &extent);
     PMPI_Type_get_true_extent_x(side->type, &start, &length);
     if (__builtin_mul_overflow(side->count - 1, extent, &reach))
         return false;
     size_t offset =
-        (uintptr_t)side->buffer + (size_t)start + (size_t)(reach < 0 ? reach : 0) - (uintptr_t)copy->device.contiguous;
+        (uintptr_t)side->buffer + (size_t)start + (size_t)(reach < 0 ? reach : 0) - (uintptr_t)device->contiguous;
     size_t span = (size_t)length + (size_t)llabs(reach);
-    if (offset > copy->device.bytes || span > copy->device.bytes - offset)
+    if (offset > device->bytes || span > device->bytes - offset)
         return false;
     *first = offset;
     *end = offset + span;
@@ -166,13 +166,15 @@ static bool find_in_copy(const struct rma_separate *copy, const struct side *sid
 /*
  * A result that lands in the window itself, as a halo does, goes to the public copy: peers may read it from there as
  * soon as the closing fence returns, which is before this rank could publish it. Earlier stores are published first,
- * or a result that equals the shadow would leave them standing.
+ * or a result that equals the shadow would leave them standing. In a window that has no copy, it goes where it is.
  */
 int window_pending_result(struct window_operation *operation, bool typed, size_t limit, struct side *side)
 {
     struct window *window = operation->window;
     struct rma_separate *copy = &window->copy;
-    if (find_in_copy(copy, side, &operation->first, &operation->end)) {
+    if (find_in(&window->managed, side, &(size_t){0}, &(size_t){0}))
+        return fail(window->handle, buffer_await_application(&window->managed));
+    if (find_in(&copy->device, side, &operation->first, &operation->end)) {
         side->buffer = address_step(copy->exposed, (intptr_t)side->buffer - (intptr_t)copy->device.contiguous, 1);
         pthread_mutex_lock(&window->mutex);
         enum status status = rma_separate_merge(copy, MERGE_BOTH, operation->first, operation->end);

@@ -4,6 +4,9 @@
  * lock on its own window therefore gives: stores are published when it is taken, and updates arrive when it is
  * released.
  *
+ * A window on managed memory that the MPI has as it is needs no merge. Where stores would be published, it waits for
+ * the kernels that make them.
+ *
  * Whatever fails here, the MPI's own call is made, so that no peer is left waiting; the error is raised after it.
  */
 #include "mpi/rma/window_sync.h"
@@ -28,16 +31,26 @@ static bool copied(const struct sync *sync)
     return sync->window && sync->window->copy.exposed;
 }
 
+static bool on_device(const struct sync *sync)
+{
+    return sync->window && window_on_device(sync->window);
+}
+
 static bool own(const struct sync *sync, int rank)
 {
-    return copied(sync) && (rank == WINDOW_EVERY_RANK || rank == sync->window->rank);
+    return on_device(sync) && (rank == WINDOW_EVERY_RANK || rank == sync->window->rank);
 }
 
 static void merge(struct sync *sync, enum merge kind)
 {
-    if (!copied(sync) || sync->error_class)
+    if (!on_device(sync) || sync->error_class)
         return;
     struct window *window = sync->window;
+    if (!copied(sync)) {
+        enum status status = kind == MERGE_BOTH ? buffer_await_application(&window->managed) : STATUS_OK;
+        sync->error_class = window_merge_class(status);
+        return;
+    }
     pthread_mutex_lock(&window->mutex);
     enum status status = rma_separate_merge(&window->copy, kind, 0, window->copy.device.bytes);
     pthread_mutex_unlock(&window->mutex);
@@ -163,7 +176,7 @@ int window_sync(MPI_Win win)
 {
     struct sync sync = begin(win, window_find_busy(win));
     int rc = real.Win_sync(win);
-    if (rc != MPI_SUCCESS || !copied(&sync))
+    if (rc != MPI_SUCCESS || !on_device(&sync))
         return rc;
     merge(&sync, MERGE_BOTH);
     return end(&sync, real.Win_sync(win));

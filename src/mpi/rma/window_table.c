@@ -79,6 +79,7 @@ void window_release(struct window *window)
     if (atomic_fetch_sub(&window->references, 1) > 1)
         return;
     rma_separate_close(&window->copy);
+    buffer_close(&window->managed);
     pthread_mutex_destroy(&window->mutex);
     free(window);
 }

@@ -22,13 +22,20 @@ struct window {
     atomic_ullong issued;
 
     struct rma_separate copy;
-    int rank;                /* this process's; known only if there is a copy */
+    struct buffer managed;   /* the window's memory, if the MPI has it as it is */
+    int rank;                /* this process's; known only with one of those two */
     atomic_bool model_asked; /* the application has read MPI_WIN_MODEL */
     struct window *next;
     UT_hash_handle hh;
 };
 
-/* The number of copies and pending operations. While it is zero, synchronisation needs no look-up. */
+/* Whether the window is on memory that kernels use, so that synchronising it has to follow them. */
+static inline bool window_on_device(const struct window *window)
+{
+    return window->copy.exposed || window->managed.cuda;
+}
+
+/* The number of such windows and of pending operations. While it is zero, synchronisation needs no look-up. */
 extern atomic_int window_table_busy;
 
 /* A record that is not yet in the table, with one reference; NULL if there is no memory. */
@@ -40,7 +47,7 @@ void window_enter(struct window *window, MPI_Win handle);
 /* The record, valid until the window is freed; or NULL. */
 struct window *window_find(MPI_Win handle);
 
-/* The same, but it may be NULL for a window with no copy and no pending operation. */
+/* The same, but it may be NULL for a window on the host with no pending operation. */
 static inline struct window *window_find_busy(MPI_Win handle)
 {
     return atomic_load_explicit(&window_table_busy, memory_order_relaxed) ? window_find(handle) : NULL;

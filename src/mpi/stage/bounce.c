@@ -4,6 +4,7 @@
 
 #include "base/assertion.h"
 #include "base/trace.h"
+#include "cuda/managed.h"
 #include "pack/region.h"
 
 /* The packed bytes that go one way. */
@@ -174,7 +175,8 @@ static bool download_alone(struct bounce *bounce, struct selection selection, en
     struct piece *piece = bounce_piece(bounce, 0);
     struct buffer *buffer = &piece->buffer;
     size_t offset, length = bounce->piece_count == 1 && bounce->host.data ? selected(piece, selection, &offset) : 0;
-    if (length == 0 || !buffer->contiguous || !buffer->unordered || !buffer->cuda)
+    if (length == 0 || !buffer->contiguous || !buffer->unordered || !buffer->cuda ||
+        managed_on_cpu(buffer->cuda, &buffer->memory, (uintptr_t)buffer->contiguous + offset, length))
         return false;
     trace_push("gpuferry download");
     bool done = fence_download(buffer->cuda, bounce->packed + piece->offset + offset, buffer->contiguous + offset,
