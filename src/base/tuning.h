@@ -150,6 +150,9 @@
 #define POOL_IDLE_TIME_MAX (60 * SECOND)
 #define POOL_SWEEP_INTERVAL (100 * MILLISECOND)
 
+/* A larger block is as a rule the mirror of data that lies far apart: address space, of which little is touched. */
+#define POOL_SPARSE_MIN ((size_t)16 << 30)
+
 /* A refusal to pin is slow and likely to recur, so the pause before the next try doubles between these. */
 #define PIN_PAUSE_MIN SECOND
 #define PIN_PAUSE_MAX (256 * SECOND)

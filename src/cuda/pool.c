@@ -106,14 +106,26 @@ static void make_available(struct pool_chunk *chunk)
         DL_APPEND(available[chunk->size_class], chunk);
 }
 
+/* After mlockall, a mapping that can be accessed is filled at once. */
+static void *map_pages(size_t bytes)
+{
+    bool sparse = bytes > POOL_SPARSE_MIN;
+    void *start = mmap(NULL, bytes, sparse ? PROT_NONE : PROT_READ | PROT_WRITE,
+                       MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    if (!sparse || start == MAP_FAILED ||
+        (munlock(start, bytes) == 0 && mprotect(start, bytes, PROT_READ | PROT_WRITE) == 0))
+        return start;
+    munmap(start, bytes);
+    return MAP_FAILED;
+}
+
 static void map_chunk(struct pool_chunk *chunk)
 {
     int saved_errno = errno;
     size_t page = (size_t)sysconf(_SC_PAGESIZE);
     chunk->bytes = (chunk->bytes + page - 1) / page * page;
     chunk->guard_bytes = chunk->blocks == 1 && guards < GUARDS_MAX ? page : 0;
-    chunk->start = mmap(NULL, chunk->bytes + chunk->guard_bytes, PROT_READ | PROT_WRITE,
-                        MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    chunk->start = map_pages(chunk->bytes + chunk->guard_bytes);
     if (chunk->start != MAP_FAILED && chunk->guard_bytes &&
         mprotect(chunk->start + chunk->bytes, page, PROT_NONE) != 0) {
         munmap(chunk->start + chunk->bytes, page);

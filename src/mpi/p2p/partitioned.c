@@ -106,7 +106,21 @@ static void log_route(const struct buffer *buffer)
     route_taken(&choice, MPI_COMM_NULL, 0);
 }
 
-static enum status open_staged(bool sends, int partitions, const struct transfer *whole, struct partitioned **opened)
+/* Gives `wire` the buffer, and each partition's count and datatype, that the MPI is to have. */
+static enum status take_host(struct partitioned *transfer, const struct transfer *whole, struct transfer *wire)
+{
+    struct bounce *bounce = &transfer->bounce;
+    struct block block = block_of(&bounce->only.buffer, whole->count, whole->type);
+    enum status status = bounce_take_host(bounce, bounce->only.buffer.bytes, true);
+    if (status == STATUS_OK && transfer->sends && mirror_needed(&block, 1, false))
+        return bounce_take_mirror(bounce, &block, 1, &wire->buf);
+    *wire =
+        *TRANSFER(bounce->packed, (MPI_Count)transfer->partition_bytes, MPI_BYTE, wire->peer, wire->tag, wire->comm);
+    return status;
+}
+
+static enum status open_staged(bool sends, int partitions, const struct transfer *whole, struct transfer *wire,
+                               struct partitioned **opened)
 {
     struct partitioned *transfer = calloc(1, sizeof *transfer + (size_t)partitions);
     if (!transfer)
@@ -117,8 +131,9 @@ static enum status open_staged(bool sends, int partitions, const struct transfer
         bounce_add(&transfer->bounce, whole->buf, whole->count, whole->type, 0, sends ? FLOW_IN : FLOW_OUT);
     struct buffer *buffer = &transfer->bounce.only.buffer;
     buffer->unordered = false; /* nothing starts yet */
+    transfer->partition_bytes = buffer->bytes / (size_t)partitions;
     if (status == STATUS_OK)
-        status = bounce_take_host(&transfer->bounce, buffer->bytes, true);
+        status = take_host(transfer, whole, wire);
     if (status == STATUS_OK)
         status = handle_ref_comm(whole->comm);
     if (status != STATUS_OK) {
@@ -126,7 +141,6 @@ static enum status open_staged(bool sends, int partitions, const struct transfer
         return status;
     }
     memset(transfer->uploaded, true, (size_t)partitions); /* until the first start there is nothing to upload */
-    transfer->partition_bytes = buffer->bytes / (size_t)partitions;
     log_route(buffer);
     *opened = transfer;
     return STATUS_OK;
@@ -134,7 +148,7 @@ static enum status open_staged(bool sends, int partitions, const struct transfer
 
 int partitioned_init(bool sends, int partitions, const struct transfer *transfer, MPI_Info info, MPI_Request *handle)
 {
-    struct transfer whole = *transfer;
+    struct transfer whole = *transfer, wire = *transfer;
     if (partitions <= 0 || __builtin_mul_overflow(transfer->count, partitions, &whole.count) ||
         !transfer_on_device(&whole))
         return real_init(sends, partitions, transfer, info, handle);
@@ -142,15 +156,12 @@ int partitioned_init(bool sends, int partitions, const struct transfer *transfer
     struct request *request;
     struct partitioned *staged;
     enum status status = request_reserve(&request);
-    if (status == STATUS_OK && (status = open_staged(sends, partitions, &whole, &staged)) != STATUS_OK)
+    if (status == STATUS_OK && (status = open_staged(sends, partitions, &whole, &wire, &staged)) != STATUS_OK)
         request_abandon(request);
     if (status != STATUS_OK)
         return error_raise(whole.comm, status);
 
-    int rc = real_init(sends, partitions,
-                       TRANSFER(staged->bounce.packed, (MPI_Count)staged->partition_bytes, MPI_BYTE, whole.peer,
-                                whole.tag, whole.comm),
-                       info, handle);
+    int rc = real_init(sends, partitions, &wire, info, handle);
     if (rc == MPI_SUCCESS) {
         request_adopt(request, &kind, staged, true, handle);
     } else {

@@ -152,15 +152,9 @@ static int send_direct(struct sending *sending, enum route route)
                                : error_raise(sending->transfer->comm, status);
 }
 
-static struct block block_of(const struct buffer *buffer, const struct transfer *transfer)
-{
-    return (struct block){
-        .element = element_of(transfer->type, buffer->layout), .count = transfer->count, .origin = buffer->origin};
-}
-
 static bool needs_layout(const struct buffer *buffer, const struct transfer *transfer)
 {
-    struct block block = block_of(buffer, transfer);
+    struct block block = block_of(buffer, transfer->count, transfer->type);
     return mirror_needed(&block, 1, false);
 }
 
@@ -168,7 +162,7 @@ static bool needs_layout(const struct buffer *buffer, const struct transfer *tra
 static enum status take_host(struct bounce *bounce, struct transfer *wire)
 {
     const struct buffer *buffer = &bounce->only.buffer;
-    struct block block = block_of(buffer, wire);
+    struct block block = block_of(buffer, wire->count, wire->type);
     enum status status = bounce_take_host(bounce, buffer->bytes, true);
     return status == STATUS_OK && needs_layout(buffer, wire) ? bounce_take_mirror(bounce, &block, 1, &wire->buf)
                                                              : status;

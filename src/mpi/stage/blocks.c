@@ -59,6 +59,11 @@ struct element element_of(MPI_Datatype type, const struct layout *layout)
     return (struct element){type, part.size, layout->map.extent, plain, layout->map.uneven};
 }
 
+struct block block_of(const struct buffer *buffer, MPI_Count count, MPI_Datatype type)
+{
+    return (struct block){.element = element_of(type, buffer->layout), .count = count, .origin = buffer->origin};
+}
+
 /* A type that is not committed gets size 0, so that its blocks stay as they are for the MPI to reject. */
 static enum status describe(MPI_Datatype type, struct element *element)
 {

@@ -69,6 +69,10 @@ struct block {
     size_t offset; /* in the packed data */
 };
 
+/* The one block of a buffer that was opened with these arguments. */
+struct buffer;
+struct block block_of(const struct buffer *buffer, MPI_Count count, MPI_Datatype type);
+
 /* The blocks that hold data, by rising offset. Blocks that overlap in a v form overlap when packed, too. */
 struct blocks {
     struct block *items;

@@ -1,13 +1,11 @@
 #include "mpi/stage/mirror.h"
 
-#include "mpi/route/quirks.h"
-
 #include <stdlib.h>
 
-enum { ALIGNMENT = 64, MARGIN_MAX = 4096, FRAGMENT_MIN = 2048 };
+#include "base/tuning.h"
+#include "mpi/route/quirks.h"
 
-/* Data that reaches further lies in unrelated allocations, and there may not be the address space to mirror it. */
-#define NEEDED_SPAN_MAX ((size_t)16 << 30)
+enum { ALIGNMENT = 64, MARGIN_MAX = 4096, FRAGMENT_MIN = 2048 };
 
 /* The margin is for operators that assign whole structures, padding included. */
 static bool measure(const struct block *blocks, int count, uintptr_t *start, size_t *span)
@@ -31,6 +29,16 @@ static bool measure(const struct block *blocks, int count, uintptr_t *start, siz
     return true;
 }
 
+/* Data in unrelated allocations may be terabytes apart. Without the room to mirror it, packed form is the best try. */
+static bool has_room(size_t span)
+{
+    struct pool_block block = {0};
+    bool found = span <= POOL_SPARSE_MIN ||
+                 (span <= SIZE_MAX - ALIGNMENT && pool_take(NULL, span + ALIGNMENT, &block) == STATUS_OK);
+    pool_give(&block);
+    return found;
+}
+
 bool mirror_needed(const struct block *blocks, int count, bool cut_by_extent)
 {
     size_t bytes = 0, span;
@@ -41,7 +49,7 @@ bool mirror_needed(const struct block *blocks, int count, bool cut_by_extent)
         differs |= element->uneven || (cut_by_extent && element->extent != (MPI_Count)element->size);
         bytes += (size_t)blocks[i].count * element->size;
     }
-    return differs && bytes > FRAGMENT_MIN && measure(blocks, count, &start, &span) && span <= NEEDED_SPAN_MAX;
+    return differs && bytes > FRAGMENT_MIN && measure(blocks, count, &start, &span) && has_room(span);
 }
 
 /* Only the pages with data are touched. */
