@@ -4,6 +4,7 @@
 #include "base/tuning.h"
 #include "support/device.h"
 #include "support/mpi_test.h"
+#include "support/scenes.h"
 
 #define WORLD MPI_COMM_WORLD
 
@@ -218,13 +219,11 @@ static void separate_window(void)
 
 int main(int argc, char **argv)
 {
-    static const struct {
-        const char *name;
-        void (*play)(void);
-    } scenes[] = {{"on-cpu", stays_on_the_cpu},         {"on-gpu", stays_off_the_cpu}, {"keep-off", cpu_must_keep_off},
-                  {"follows", follows_earlier_work},    {"unified", unified_window},   {"separate", separate_window},
-                  {"nonpersistent", without_persistent}};
-    OK(MPI_Init(NULL, NULL));
+    static const struct scene scenes[] = {{"on-cpu", stays_on_the_cpu},         {"on-gpu", stays_off_the_cpu},
+                                          {"keep-off", cpu_must_keep_off},      {"follows", follows_earlier_work},
+                                          {"unified", unified_window},          {"separate", separate_window},
+                                          {"nonpersistent", without_persistent}};
+    OK(MPI_Init(&argc, &argv));
     rank = rank_in(WORLD);
     peer = 1 - rank;
     device_start(rank);
@@ -232,14 +231,6 @@ int main(int argc, char **argv)
     in = device_alloc(KIND_MANAGED, BYTES);
     OK(MPI_Bcast(device_alloc(KIND_DEVICE, 1), 1, MPI_BYTE, 0, WORLD));
     OK(MPI_Barrier(WORLD));
-
-    EXPECT(argc > 1);
-    for (int i = 1; i < argc; i++) {
-        size_t scene = 0;
-        while (scene < LENGTH(scenes) && strcmp(argv[i], scenes[scene].name) != 0)
-            scene++;
-        EXPECT(scene < LENGTH(scenes));
-        scenes[scene].play();
-    }
+    scenes_play(scenes, LENGTH(scenes), argv + 1);
     OK(MPI_Finalize());
 }

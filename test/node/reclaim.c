@@ -1,12 +1,13 @@
 /*
- * reclaim SCENE: rank 0 sends from a large allocation and frees it, on a GPU with room for only one such. A real GPU is
- * filled up to that.
+ * reclaim SCENE...: rank 0 sends from a large allocation and frees it, on a GPU with room for only one such. A real GPU
+ * is filled up to that.
  */
 #include <dlfcn.h>
 #include <fcntl.h>
 
 #include "support/device.h"
 #include "support/mpi_test.h"
+#include "support/scenes.h"
 
 #define WORLD MPI_COMM_WORLD
 #define MIB ((size_t)1 << 20)
@@ -172,15 +173,12 @@ static void receiver_busy(void)
 
 int main(int argc, char **argv)
 {
-    static const struct {
-        const char *name;
-        void (*play)(void);
-    } scenes[] = {{"ways", every_way},
-                  {"receiver", by_the_receiver},
-                  {"collective", after_a_collective},
-                  {"barrier", receiver_in_a_barrier},
-                  {"busy", receiver_busy}};
-    OK(MPI_Init(NULL, NULL));
+    static const struct scene scenes[] = {{"ways", every_way},
+                                          {"receiver", by_the_receiver},
+                                          {"collective", after_a_collective},
+                                          {"barrier", receiver_in_a_barrier},
+                                          {"busy", receiver_busy}};
+    OK(MPI_Init(&argc, &argv));
     rank = rank_in(WORLD);
     device_start(0);
     small = device_alloc(KIND_DEVICE, MESSAGE);
@@ -189,14 +187,6 @@ int main(int argc, char **argv)
     if (rank == 0)
         device_alloc(KIND_DEVICE, free_memory() - LARGE - LARGE / 2);
     OK(MPI_Barrier(WORLD));
-
-    EXPECT(argc > 1);
-    for (int i = 1; i < argc; i++) {
-        size_t scene = 0;
-        while (scene < LENGTH(scenes) && strcmp(argv[i], scenes[scene].name) != 0)
-            scene++;
-        EXPECT(scene < LENGTH(scenes));
-        scenes[scene].play();
-    }
+    scenes_play(scenes, LENGTH(scenes), argv + 1);
     OK(MPI_Finalize());
 }
