@@ -26,6 +26,12 @@ static void set_grain(struct reduce_argument *argument)
     argument->grain = (uint32_t)(bits & -bits);
 }
 
+void reduce_by_cpu(struct reduce_argument *argument)
+{
+    set_grain(argument);
+    reduce_thread(argument, 0, 1);
+}
+
 /* `host` has room for a piece of each source, and the first of them takes the result. */
 static enum status reduce_piece(struct cuda_context *cuda, const struct reduce_argument *whole, size_t first,
                                 size_t count, char *host)
@@ -44,8 +50,7 @@ static enum status reduce_piece(struct cuda_context *cuda, const struct reduce_a
     }
     if ((status = stream_settle(cuda, status)) != STATUS_OK)
         return status;
-    set_grain(&piece);
-    reduce_thread(&piece, 0, 1);
+    reduce_by_cpu(&piece);
     for (uint32_t way = 0; way < whole->target_count && status == STATUS_OK; way++)
         status = copy_bytes(cuda, COPY_UPLOAD, (char *)(uintptr_t)whole->targets[way] + offset, host, bytes);
     return stream_settle(cuda, status);

@@ -11,6 +11,9 @@
  */
 enum status reduce_queue(struct cuda_context *cuda, struct reduce_argument *argument);
 
+/* The same arithmetic on host memory, at once. */
+void reduce_by_cpu(struct reduce_argument *argument);
+
 /* Whether the kernel will do it. This loads the kernel, if the context is idle. */
 bool reduce_has_kernel(struct cuda_context *cuda);
 

@@ -2,6 +2,7 @@ mpi_sources += \
 	src/mpi/coll/coll_node.c src/mpi/coll/coll_node.h \
 	src/mpi/coll/collective.c src/mpi/coll/collective.h \
 	src/mpi/coll/plan.c src/mpi/coll/plan.h \
+	src/mpi/coll/rank_order.c src/mpi/coll/rank_order.h \
 	src/mpi/core/call.h \
 	src/mpi/core/comm.c src/mpi/core/comm.h \
 	src/mpi/core/early.c src/mpi/core/early.h \

@@ -5,6 +5,7 @@
 #include "base/report.h"
 #include "cuda/scratch.h"
 #include "mpi/coll/plan.h"
+#include "mpi/coll/rank_order.h"
 #include "mpi/core/comm.h"
 #include "mpi/core/error.h"
 #include "mpi/core/progress.h"
@@ -26,6 +27,7 @@ struct work {
 
 struct vote {
     uint64_t gpu;
+    uint64_t bytes;
     struct reduction reduction;
 };
 
@@ -74,17 +76,18 @@ static bool open_buffers(struct work *work)
 static int vote_on_route(struct work *work, const char **refusal)
 {
     struct node_coll *node = &work->node;
-    struct vote own = {sharing_gpu_name(node->cuda), node->reduction}, votes[NODE_COLL_MAX];
+    struct vote own = {sharing_gpu_name(node->cuda), work->choice->facts.bytes, node->reduction}, votes[NODE_COLL_MAX];
     int rc = real.Allgather(&own, sizeof own, MPI_BYTE, votes, sizeof own, MPI_BYTE, work->call->comm);
     bool agreed = rc == MPI_SUCCESS;
     node->alone = true;
     for (int rank = 0; rank < node->size && agreed; rank++) {
-        agreed = memcmp(&votes[rank].reduction, &own.reduction, sizeof own.reduction) == 0;
+        agreed =
+            votes[rank].bytes == own.bytes && memcmp(&votes[rank].reduction, &own.reduction, sizeof own.reduction) == 0;
         node->alone &= sharing_takes_turns(votes[rank].gpu, votes[0].gpu);
     }
     work->choice->facts.time_sliced = node->alone;
     *refusal = agreed ? route_table[ROUTE_NODE_COLLECTIVE].test(&work->choice->facts)
-                      : "the ranks differ in their datatypes or operators";
+                      : "the ranks differ in their sizes, datatypes or operators";
     return rc;
 }
 
@@ -166,6 +169,19 @@ static int do_work(struct work *work)
     return error_raise(work->call->comm, status);
 }
 
+/* The MPI would add in another order, and the bits must not depend on whether a mapping could be made this time. */
+static int reduce_through_mpi(struct work *work)
+{
+    const struct collective *call = work->call;
+    const struct reduction *reduction = &work->node.reduction;
+    size_t before = 0;
+    for (int rank = 0; work->node.task == NODE_COLL_REDUCE_SCATTER && rank < work->node.rank; rank++)
+        before += (size_t)(call->counts.width ? integers_at(call->counts, rank) : call->count);
+    return rank_order_reduce(&(struct rank_order){call->comm, work->node.size, *reduction, &work->buffers[NODE_COLL_IN],
+                                                  &work->buffers[NODE_COLL_OUT],
+                                                  before * (reduction->width + reduction->extra)});
+}
+
 /* A rank with host memory only leaves word of that. Any other waits to hear from all, as a collective may. */
 static bool all_are_able(struct work *work, struct communicator *comm)
 {
@@ -186,12 +202,22 @@ static bool all_are_able(struct work *work, struct communicator *comm)
 /* Leaves `*refusal` NULL if the call has been made, or has failed. */
 static int try_node(struct work *work, struct communicator *comm, const char **refusal)
 {
+    static const char unmapped[] = "some rank's memory could not be shared or mapped";
     uint64_t began = report_start();
     *refusal = "some rank has host memory or a datatype that the GPU cannot reduce, or lacks the same-node transport";
     bool ready = false;
     int rc = all_are_able(work, comm) ? vote_on_route(work, refusal) : MPI_SUCCESS;
     if (!*refusal && (rc = vote_on_readiness(work, &ready)) == MPI_SUCCESS && !ready)
-        *refusal = "some rank's memory could not be shared or mapped";
+        *refusal = unmapped;
+    if (*refusal == unmapped && work->plan->operation == OPERATION_REDUCE && work->node.size > 2) {
+        work->choice->refusals[ROUTE_NODE_COLLECTIVE] = unmapped;
+        work->choice->route = ROUTE_STAGE;
+        *refusal = NULL;
+        if ((rc = reduce_through_mpi(work)) == MPI_SUCCESS) {
+            report_transfer(REPORT_STAGED, work->choice->facts.bytes, began);
+            route_taken(work->choice, work->call->comm, 0);
+        }
+    }
     if (ready && (rc = do_work(work)) == MPI_SUCCESS) {
         report_transfer(REPORT_NODE_COLLECTIVE, work->choice->facts.bytes, began);
         route_taken(work->choice, work->call->comm, 0);
