@@ -27,6 +27,9 @@
 /* Below this, staging a collective takes less than the context switch. */
 #define TIME_SLICED_NODE_COLL_MIN ((size_t)1 << 20)
 
+/* A CUDA-aware MPI's copies on the device cost a collective up to four context switches on a time-sliced GPU. */
+#define TIME_SLICED_DIRECT_MOVE_MIN ((size_t)1 << 20)
+
 /* A CUDA-aware MPI makes its streams at its first transfers, and each may take a 2 MiB page of the device. */
 #define DIRECT_ROOM_MIN ((size_t)16 << 20)
 

@@ -10,5 +10,10 @@ mpi_aware() {
         ln -sf "$mock" "$SCRATCH/mca_btl_smcuda.mock.so"
         mock=$SCRATCH/mca_btl_smcuda.mock.so
     fi
+    # So is a running UCC.
+    if [[ " $* " == *" MOCK_UCC=1 "* ]]; then
+        [[ -e $SCRATCH/libucc_tl_ucp.so ]] || cp "$BIN/plain/support/libyield.so" "$SCRATCH/libucc_tl_ucp.so"
+        mock+=:$SCRATCH/libucc_tl_ucp.so
+    fi
     mpi_bare "$1" "$2" "$(preload "$SHIM" "$mock" ${MOCK_UCX:+"$MOCK_UCX"})" "${@:3}"
 }

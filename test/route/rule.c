@@ -46,6 +46,9 @@ static void through_the_mpi(void)
     EXPECT_ROUTES(ROUTE_STAGE, ROUTE_DIRECT, facts.operation = OPERATION_MOVE, facts.bytes = 1 << 20);
     EXPECT_ROUTES(ROUTE_STAGE, ROUTE_DIRECT, facts.operation = OPERATION_MOVE);
     EXPECT_ROUTES(ROUTE_STAGE, ROUTE_DIRECT, facts.operation = OPERATION_MOVE, facts.time_sliced = false);
+    EXPECT_ROUTES(ROUTE_DIRECT, ROUTE_DIRECT, facts.operation = OPERATION_MOVE, facts.mixes_memory = true,
+                  facts.bytes = 1 << 20);
+    EXPECT_ROUTES(ROUTE_STAGE, ROUTE_DIRECT, facts.operation = OPERATION_MOVE, facts.mixes_memory = true);
     EXPECT_ROUTES(ROUTE_STAGE, ROUTE_DIRECT, facts.cuda_aware = false);
     EXPECT_ROUTES(ROUTE_STAGE, ROUTE_DIRECT, facts.operation = OPERATION_REDUCE);
     EXPECT_ROUTES(ROUTE_STAGE, ROUTE_DIRECT, facts.operation = OPERATION_COLLECTIVE);

@@ -31,7 +31,7 @@ static enum status open_stages(struct coll_request *coll, const struct collectiv
     for (int i = 0; status == STATUS_OK && i < SIDES; i++)
         if (on_device[i] && (status = stage_open(&plan->sides[i], &plan->roles[i], &coll->stages[i])) == STATUS_OK)
             stage_choose(&coll->stages[i], choice);
-    coll->direct = route_forces_direct() && choice->route != ROUTE_STAGE;
+    coll->direct = route_forces_direct() ? choice->route != ROUTE_STAGE : choice->route == ROUTE_DIRECT;
     plan->roles[SEND].peers = plan->roles[RECV].peers = NULL;
     free(ranks);
     if (status == STATUS_OK && choice->route == (coll->direct ? ROUTE_DIRECT : ROUTE_STAGE))

@@ -93,3 +93,13 @@ bool evidence_of_pml_ucx(void)
 {
     return is_component(object_any_symbol(SELECTED_PML), "pml", "ucx");
 }
+
+/*
+ * Open MPI's own collectives are made of messages. UCC and HCOLL pick a transport by each rank's kind of memory. UCC
+ * loads its transports when it is started, which Open MPI does in MPI_Init or never.
+ */
+bool evidence_of_mixing(void)
+{
+    return object_any_symbol(SELECTED_PML) && !object_find(is_named, "libucc_tl_", NULL) &&
+           !object_find(is_named, "libhcoll.", NULL);
+}

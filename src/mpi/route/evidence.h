@@ -20,4 +20,7 @@ struct evidence evidence_gather(const struct object *library);
 /* Whether the MPI is an Open MPI that has given its messages to UCX, with or without CUDA. */
 bool evidence_of_pml_ucx(void);
 
+/* Whether the ranks of a collective may hand the MPI different kinds of memory. */
+bool evidence_of_mixing(void);
+
 #endif

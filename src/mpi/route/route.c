@@ -9,7 +9,7 @@
 #include "mpi/route/route_log.h"
 #include "real.h"
 
-static bool cuda_aware;
+static bool cuda_aware, mixes_memory;
 
 static void log_decision(const char *reason)
 {
@@ -29,6 +29,7 @@ void route_start(void)
     if (object_at((const void *)real.Init, &library))
         evidence = evidence_gather(&library);
     cuda_aware = evidence.cuda_aware;
+    mixes_memory = cuda_aware && evidence_of_mixing();
     if (cuda_aware && route_prefers_direct())
         reach_start();
     if (route_prefers_direct())
@@ -58,6 +59,7 @@ enum route route_choose(struct route_choice *choice, const struct buffer *buffer
     struct route_facts *facts = &choice->facts;
     facts->setting = settings_get()->route;
     facts->cuda_aware = cuda_aware;
+    facts->mixes_memory = mixes_memory;
     facts->bytes = buffer->bytes;
     facts->memory = buffer->memory.kind;
     facts->reach = REACH_OK;

@@ -23,7 +23,7 @@ void route_start(void);
 /* Whether contiguous device buffers go direct. The same-node transport then stays out of the way. */
 bool route_prefers_direct(void);
 
-/* Whether GPUFERRY_ROUTE hands the MPI all that it can. Only then does a collective get device addresses. */
+/* Whether GPUFERRY_ROUTE hands the MPI all that it can. */
 bool route_forces_direct(void);
 
 /* Adds the facts of a buffer that is not all on the host, and chooses. */

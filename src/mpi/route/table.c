@@ -85,12 +85,14 @@ static const char *test_mpi(const struct route_facts *facts)
         return "a buffered send copies into host memory anyway";
     if (forced)
         return NULL;
-    if (facts->operation == OPERATION_MOVE)
+    if (facts->operation == OPERATION_MOVE && !facts->mixes_memory)
         return "every rank must hand the MPI the same kind of memory, and another may have to stage";
-    if (!is_message(facts))
+    if (!is_message(facts) && facts->operation != OPERATION_MOVE)
         return "CUDA-aware MPIs do this operation slowly or not at all";
     if (facts->memory != MEMORY_DEVICE)
         return "CUDA-aware MPIs do badly with managed, pool and virtual memory";
+    if (!is_message(facts) && facts->time_sliced && facts->bytes < TIME_SLICED_DIRECT_MOVE_MIN)
+        return "the MPI's copies would cost context switches on the time-sliced GPU";
     return out_of_reach[facts->reach];
 }
 

@@ -44,8 +44,9 @@ struct route_facts {
     size_t bytes;
     bool time_sliced; /* the GPU that would do the copying */
 
-    int setting;     /* GPUFERRY_ROUTE */
-    bool cuda_aware; /* proven, not just claimed */
+    int setting;       /* GPUFERRY_ROUTE */
+    bool cuda_aware;   /* proven, not just claimed */
+    bool mixes_memory; /* the ranks of a collective may give it different kinds */
 
     enum memory_kind memory;
     bool one_place; /* all of the data is in one context */
