@@ -11,10 +11,14 @@
 #include "base/export.h"
 #include "cuda/abi.h"
 
-/* Call the first before the driver is asked to begin a capture, and the others with its answers. */
-void capture_announce(void);
-void capture_begun(CUresult result);
-void capture_ended(CUresult result);
+/* Call the first before the driver is asked to begin a capture, and the others with its answers. `own_stream` says that
+ * it is of the per-thread default stream. */
+void capture_announce(bool own_stream);
+void capture_begun(CUresult result, bool own_stream);
+void capture_ended(CUresult result, bool own_stream);
+
+/* While this thread's default stream captures: an event behind the work that it had before. NULL if there is none. */
+CUevent capture_earlier_work(void) SHARED(capture_earlier_work);
 
 bool capture_is_open(void) SHARED(capture_is_open);
 

@@ -44,12 +44,14 @@ static bool lacks_own_stream(CUresult result)
     return result == CUDA_ERROR_OUT_OF_MEMORY || result == CUDA_ERROR_INVALID_HANDLE;
 }
 
-static enum status record_on_blocking_stream(struct cuda_context *cuda, CUevent event)
+static enum status record_on_blocking_stream(struct cuda_context *cuda, CUevent event, CUevent behind)
 {
     CUstream stream = cuda->blocking_stream;
     enum status status = stream ? STATUS_OK : DRIVER(cuStreamCreate, &stream, CU_STREAM_DEFAULT);
     if (status == STATUS_OK)
         cuda->blocking_stream = stream;
+    if (status == STATUS_OK && behind)
+        status = DRIVER(cuStreamWaitEvent, stream, behind, 0);
     return status == STATUS_OK ? DRIVER(cuEventRecord, event, stream) : status;
 }
 
@@ -62,13 +64,13 @@ static enum status record_default_streams(struct cuda_context *cuda, CUevent eve
     int capturing = 0;
     CUresult result = driver.cuStreamIsCapturing(CU_STREAM_PER_THREAD, &capturing);
     if (result == CUDA_SUCCESS && capturing)
-        return record_on_blocking_stream(cuda, event);
+        return record_on_blocking_stream(cuda, event, capture_earlier_work());
     if (result == CUDA_SUCCESS)
         result = driver.cuEventRecord(event, CU_STREAM_PER_THREAD);
     *recorder = result == CUDA_SUCCESS ? this_thread() : 0;
     if (!lacks_own_stream(result))
         return driver_check("cuEventRecord", result);
-    if (result == CUDA_ERROR_OUT_OF_MEMORY && record_on_blocking_stream(cuda, event) == STATUS_OK)
+    if (result == CUDA_ERROR_OUT_OF_MEMORY && record_on_blocking_stream(cuda, event, NULL) == STATUS_OK)
         return STATUS_OK;
     return DRIVER(cuEventRecord, event, CU_STREAM_LEGACY);
 }
@@ -276,6 +278,8 @@ bool cuda_idle_just_now(struct cuda_context *cuda)
     struct context_scope scope;
     if (cuda->owner != cuda->context.handle || !cuda_alive(cuda))
         return true;
+    if (!settings_get()->hooks) /* no capture is seen then, and asking the whole context would ruin one */
+        return default_streams_idle(cuda);
     if (cuda_enter(cuda, &scope) != STATUS_OK)
         return false;
     CUresult result = context_poll_idle(cuda->context.handle, 0);

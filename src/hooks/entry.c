@@ -109,26 +109,32 @@ EXPORT CUresult cuGraphCreate(void **graph, unsigned flags)
     return chain_leave(&passage, next(graph, flags));
 }
 
-static struct passage beginning(struct passage passage)
+static bool is_own_stream(enum hook hook, CUstream stream)
+{
+    return stream == CU_STREAM_PER_THREAD || (!stream && hook_symbols[hook].flags);
+}
+
+static struct passage beginning(struct passage passage, bool own_stream)
 {
     sole_use_note_graph();
     if (passage.repair)
-        capture_announce();
+        capture_announce(own_stream);
     return passage;
 }
 
-static CUresult begun(const struct passage *passage, CUresult result)
+static CUresult begun(const struct passage *passage, bool own_stream, CUresult result)
 {
     if (passage->repair)
-        capture_begun(result);
+        capture_begun(result, own_stream);
     return chain_leave(passage, result);
 }
 
 #define BEGIN_CAPTURE(symbol, hook, parameters, ...)                                                                   \
     EXPORT CUresult symbol parameters                                                                                  \
     {                                                                                                                  \
-        struct passage passage = beginning(ENTER(hook));                                                               \
-        return begun(&passage, ((__typeof__(symbol) *)passage.next)(__VA_ARGS__));                                     \
+        bool own_stream = is_own_stream(hook, stream);                                                                 \
+        struct passage passage = beginning(ENTER(hook), own_stream);                                                   \
+        return begun(&passage, own_stream, ((__typeof__(symbol) *)passage.next)(__VA_ARGS__));                         \
     }
 
 BEGIN_CAPTURE(cuStreamBeginCapture, HOOK_CAPTURE_BEGIN, (CUstream stream), stream)
@@ -142,23 +148,24 @@ BEGIN_CAPTURE(cuStreamBeginCaptureToGraph_ptsz, HOOK_CAPTURE_INTO_PER_THREAD,
               (CUstream stream, void *graph, const void *nodes, const void *edges, size_t count, int mode), stream,
               graph, nodes, edges, count, mode)
 
-static CUresult end_capture(struct passage passage, CUstream stream, void **graph)
+static CUresult end_capture(struct passage passage, bool own_stream, CUstream stream, void **graph)
 {
     CUresult (*next)(CUstream, void **) = passage.next;
     CUresult result = next(stream, graph);
     if (passage.repair)
-        capture_ended(result);
+        capture_ended(result, own_stream);
     return chain_leave(&passage, result);
 }
 
 EXPORT CUresult cuStreamEndCapture(CUstream stream, void **graph)
 {
-    return end_capture(ENTER(HOOK_CAPTURE_END), stream, graph);
+    return end_capture(ENTER(HOOK_CAPTURE_END), is_own_stream(HOOK_CAPTURE_END, stream), stream, graph);
 }
 
 EXPORT CUresult cuStreamEndCapture_ptsz(CUstream stream, void **graph)
 {
-    return end_capture(ENTER(HOOK_CAPTURE_END_PER_THREAD), stream, graph);
+    return end_capture(ENTER(HOOK_CAPTURE_END_PER_THREAD), is_own_stream(HOOK_CAPTURE_END_PER_THREAD, stream), stream,
+                       graph);
 }
 
 EXPORT CUresult cuIpcGetMemHandle(CUipcMemHandle *handle, CUdeviceptr address)

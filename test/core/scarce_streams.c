@@ -3,11 +3,16 @@
 #include "driver/unusual.h"
 
 /* A send may wait for this work, so it ends by itself. */
-static void fill_slowly(struct exchange *exchange)
+static void fill_slowly_on(struct exchange *exchange, CUstream stream)
 {
     exchange_renew(exchange);
-    device_delay(CU_STREAM_LEGACY, 10);
-    exchange_queue_fill(exchange, CU_STREAM_LEGACY);
+    device_delay(stream, 10);
+    exchange_queue_fill(exchange, stream);
+}
+
+static void fill_slowly(struct exchange *exchange)
+{
+    fill_slowly_on(exchange, CU_STREAM_LEGACY);
 }
 
 /* By blocking messages, nonblocking ones, or a collective. */
@@ -101,7 +106,7 @@ static void full_to_the_byte(void)
 static void capture_round(struct exchange *exchange, int round)
 {
     CUgraph graph = NULL;
-    fill_slowly(exchange);
+    fill_slowly_on(exchange, default_stream(round));
     OK(cuStreamBeginCapture(CU_STREAM_PER_THREAD, CU_STREAM_CAPTURE_MODE_GLOBAL));
     OK(cuMemcpyHtoDAsync(as_address(exchange->out), exchange->readback, 8, CU_STREAM_PER_THREAD));
     transfer(exchange, round);
@@ -114,9 +119,32 @@ static void capture_round(struct exchange *exchange, int round)
 static void capture(void)
 {
     for (int i = 0; i < SAMPLES; i++)
-        play(&samples[(SCATTERED + i) % SAMPLES], 4, capture_round);
+        play(&samples[(SCATTERED + i) % SAMPLES], 6, capture_round);
+}
+
+/* The sender frees a buffer that the receiver has mapped, while the receiver captures on a stream of its own. */
+static void capture_beside_free(void)
+{
+    CUstream stream = NULL;
+    CUgraph graph = NULL;
+    struct exchange exchange = exchange_open(&samples[LARGE]);
+    exchange_warm_up(&exchange);
+    OK(cuStreamCreate(&stream, CU_STREAM_NON_BLOCKING));
+    if (exchange.rank == 1)
+        OK(cuStreamBeginCapture(stream, CU_STREAM_CAPTURE_MODE_THREAD_LOCAL));
+    else
+        exchange_close(&exchange);
+    for (int i = 0; i < 4; i++)
+        OK(MPI_Barrier(WORLD));
+    if (rank_in(WORLD) == 1) {
+        OK(cuStreamEndCapture(stream, &graph));
+        OK(cuGraphDestroy(graph));
+        exchange_close(&exchange);
+    }
+    OK(cuStreamDestroy(stream));
 }
 
 const struct named_case scarce_stream_cases[] = {
-    {"green", green}, {"full", full}, {"full-to-the-byte", full_to_the_byte}, {"capture", capture}, {0},
+    {"capture-beside-free", capture_beside_free}, {"green", green},     {"full", full},
+    {"full-to-the-byte", full_to_the_byte},       {"capture", capture}, {0},
 };
