@@ -130,7 +130,7 @@ int window_attach(MPI_Win win, void *base, MPI_Aint size)
 
     struct buffer device = {0};
     enum status status = open_memory(base, size, &device);
-    if (status == STATUS_OK && device.memory.kind != MEMORY_MANAGED && is_staged(&device))
+    if (status == STATUS_OK && device.memory.kind != MEMORY_MANAGED && is_staged(&device) && !route_prefers_direct())
         status = status_fail(STATUS_UNSUPPORTED, "Use MPI_Win_create for device memory, or attach host memory.",
                              "peers address a dynamic window by pointer, and this MPI cannot reach device memory at %p",
                              base);
