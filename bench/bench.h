@@ -36,6 +36,7 @@ struct benchmark {
     const char *unit;
     enum need need;
     int variant;
+    bool threaded;           /* it puts its whole launch under MPI_THREAD_MULTIPLE */
     size_t sizes[MAX_SIZES]; /* ends with 0; with none there is one case, of size 0 */
 
     /* The bytes that each of the job's four buffers must hold. */

@@ -1,10 +1,12 @@
 /* What the shim costs where it has nothing to do. Each figure is read against the same case without the shim. */
+#include <pthread.h>
 #include <sys/mman.h>
 
+#include "base/clock.h"
 #include "bench.h"
 
 enum { HEAP, MAPPED, STACK };
-enum { REPEATS = 100, SMALL = 8, LARGEST = 64 * KIB };
+enum { REPEATS = 100, PENDING = 1000, SMALL = 8, LARGEST = 64 * KIB };
 
 /* A message to send, followed by room for one to arrive. */
 static char *messages_of(const struct job *job)
@@ -30,15 +32,55 @@ static bool arrived(const struct job *job, unsigned seed)
     return memcmp(messages_of(job), messages_of(job) + job->bytes, job->bytes) == 0;
 }
 
-static void ping_pong(const struct job *job)
+static void bounce_messages(const struct job *job, char *messages, int tag)
 {
-    char *messages = messages_of(job);
     for (int turn = 0; turn < 2 * REPEATS; turn++) {
         if (turn % 2 == job->rank % 2)
-            OK(MPI_Send(messages, (int)job->bytes, MPI_BYTE, job->peer, 0, WORLD));
+            OK(MPI_Send(messages, (int)job->bytes, MPI_BYTE, job->peer, tag, WORLD));
         else
-            OK(MPI_Recv(messages + job->bytes, (int)job->bytes, MPI_BYTE, job->peer, 0, WORLD, MPI_STATUS_IGNORE));
+            OK(MPI_Recv(messages + job->bytes, (int)job->bytes, MPI_BYTE, job->peer, tag, WORLD, MPI_STATUS_IGNORE));
     }
+}
+
+static void ping_pong(const struct job *job)
+{
+    bounce_messages(job, messages_of(job), 0);
+}
+
+static void *second_ping_pong(void *job)
+{
+    char messages[2 * SMALL] = {0};
+    bounce_messages(job, messages, 1);
+    return NULL;
+}
+
+static void two_ping_pongs(const struct job *job)
+{
+    pthread_t thread;
+    OK(pthread_create(&thread, NULL, second_ping_pong, (void *)job));
+    ping_pong(job);
+    OK(pthread_join(thread, NULL));
+}
+
+/* Only the polls count. The receives are matched afterwards. */
+static uint64_t poll_pending(const struct job *job)
+{
+    static MPI_Request requests[PENDING];
+    static char landed[PENDING][SMALL];
+    char *messages = messages_of(job);
+    int done = 0;
+    for (int i = 0; i < PENDING; i++)
+        OK(MPI_Irecv(i ? landed[i] : messages + SMALL, SMALL, MPI_BYTE, job->peer, 0, WORLD, &requests[i]));
+    OK(MPI_Barrier(WORLD));
+    uint64_t start = clock_now();
+    for (int i = 0; i < 2 * REPEATS; i++)
+        OK(MPI_Testall(PENDING, requests, &done, MPI_STATUSES_IGNORE));
+    uint64_t spent = clock_now() - start;
+    OK(MPI_Barrier(WORLD));
+    for (int i = 0; i < PENDING; i++)
+        OK(MPI_Send(messages, SMALL, MPI_BYTE, job->peer, 0, WORLD));
+    OK(MPI_Waitall(PENDING, requests, MPI_STATUSES_IGNORE));
+    return spent;
 }
 
 /* A message to oneself is the cheapest call whose buffers the shim has to look at. */
@@ -110,6 +152,31 @@ static double device_mib(const struct job *job)
 const struct benchmark host_benchmarks[] = {
     {.name = "host-init", .unit = "ms", .read = init_milliseconds},
     TIMED("host-pingpong", NEEDS_NO_CUDA, MAPPED, ping_pong, SMALL, LARGEST),
+    {.name = "host-testall",
+     .unit = "ns",
+     .sizes = {SMALL},
+     .prepare = prepare,
+     .run_timed = poll_pending,
+     .arrived = arrived,
+     .operations = 2 * REPEATS},
+    {.name = "host-threads-one",
+     .unit = "ns",
+     .variant = MAPPED,
+     .threaded = true,
+     .sizes = {SMALL},
+     .prepare = prepare,
+     .run = ping_pong,
+     .arrived = arrived,
+     .operations = 2 * REPEATS},
+    {.name = "host-threads-two",
+     .unit = "ns",
+     .variant = MAPPED,
+     .threaded = true,
+     .sizes = {SMALL},
+     .prepare = prepare,
+     .run = two_ping_pongs,
+     .arrived = arrived,
+     .operations = 2 * REPEATS},
     TIMED("host-blocking-heap", NEEDS_NO_CUDA, HEAP, blocking, SMALL),
     TIMED("host-blocking-mmap", NEEDS_NO_CUDA, MAPPED, blocking, SMALL),
     TIMED("host-blocking-stack", NEEDS_NO_CUDA, STACK, blocking, SMALL),

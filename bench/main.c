@@ -172,7 +172,11 @@ int main(int argc, char **argv)
 
     setvbuf(stdout, NULL, _IOLBF, 0);
     uint64_t start = clock_now();
-    OK(MPI_Init(NULL, NULL));
+    int level = MPI_THREAD_SINGLE, provided;
+    for (int i = 0; i < count; i++)
+        level = cases[i].benchmark->threaded ? MPI_THREAD_MULTIPLE : level;
+    OK(MPI_Init_thread(NULL, NULL, level, &provided));
+    EXPECT(provided >= level);
     job.init_seconds = (double)(clock_now() - start) / SECOND;
     job.rank = rank_in(WORLD);
     job.ranks = size_of(WORLD);
