@@ -189,6 +189,12 @@ int main(int argc, char **argv)
     rank = rank_in(WORLD);
     kind = strcmp(argv[1], "device") == 0 ? KIND_DEVICE : KIND_PAGEABLE;
     device_start(rank);
+
+    /* Messages to a rank that has yet to pass device memory would be staged. */
+    char *byte = device_alloc(kind, 1);
+    OK(MPI_Bcast(byte, 1, MPI_BYTE, 0, WORLD));
+    OK(MPI_Barrier(WORLD));
+    device_free(kind, byte);
     resident_at_start = resident_mib();
 
     if (strcmp(argv[2], "crowd") == 0) {

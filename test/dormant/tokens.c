@@ -199,6 +199,35 @@ static void truncated_after_free(void)
     device_free(KIND_DEVICE, data);
 }
 
+static int note_deletion(MPI_Comm comm, int key, void *deleted, void *state)
+{
+    (void)comm, (void)key, (void)state;
+    *(bool *)deleted = true;
+    return MPI_SUCCESS;
+}
+
+/* On Open MPI, attribute destructors run at the free, whatever device messages are pending. */
+static void freed_beside_device_requests(void)
+{
+    MPI_Comm comm;
+    MPI_Request requests[2];
+    bool deleted = false;
+    int key;
+    char *data = device_alloc(KIND_DEVICE, 2 * BYTES);
+    device_fill(data, BYTES, 1);
+    OK(MPI_Comm_dup(WORLD, &comm));
+    OK(MPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, note_deletion, &key, NULL));
+    OK(MPI_Comm_set_attr(comm, key, &deleted));
+    OK(MPI_Irecv(data + BYTES, BYTES, MPI_BYTE, peer, 0, comm, &requests[0]));
+    OK(MPI_Isend(data, BYTES, MPI_BYTE, peer, 0, comm, &requests[1]));
+    OK(MPI_Comm_free(&comm));
+    EXPECT(deleted);
+    OK(MPI_Waitall(2, requests, MPI_STATUSES_IGNORE));
+    EXPECT_PATTERN(data + BYTES, BYTES, 1);
+    OK(MPI_Comm_free_keyval(&key));
+    device_free(KIND_DEVICE, data);
+}
+
 static void unreceived(void)
 {
     char *data = device_alloc(KIND_DEVICE, BYTES);
@@ -214,6 +243,7 @@ const struct named_case token_cases[] = {
     {"refused-calls", refused_calls},
     {"behind-long-message", behind_long_message},
     {"truncated-after-free", truncated_after_free},
+    {"freed-beside-device-requests", freed_beside_device_requests},
     {"unreceived", unreceived},
     {0},
 };

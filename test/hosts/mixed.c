@@ -6,7 +6,7 @@
 
 enum { RANKS_MAX = 8, LARGE = 4 << 20, ROUNDS = 2, WORDS = 1 << 18 };
 
-static const int sizes[] = {0, 9, 300000, 0, LARGE, 1};
+static const int sizes[] = {9, 300000, 0, LARGE, 1, 0};
 static int rank, size;
 
 #ifdef MPICH_VERSION

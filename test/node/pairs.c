@@ -75,6 +75,7 @@ static void busy(void)
     CUstream stream;
     OK(cuStreamCreate(&stream, CU_STREAM_NON_BLOCKING));
     gate_close(&gate, stream);
+    OK(MPI_Barrier(WORLD));
     pass_contiguous(in);
     collectives();
     EXPECT_EQ(simcuda_count(SIMCUDA_MAPPINGS), 0);

@@ -27,6 +27,7 @@ int main(void)
     OK(MPI_Comm_split(MPI_COMM_WORLD, 0, -rank_in(MPI_COMM_WORLD), &reversed));
     for (int round = 0; round < 4; round++) {
         OK(MPI_Bcast(buffer, SMALL, MPI_BYTE, 0, MPI_COMM_WORLD));
+        OK(MPI_Barrier(MPI_COMM_WORLD));
         for (int peer = 1; peer <= 2; peer++) {
             pass(buffer, SMALL + round, peer, round % 2 ? reversed : MPI_COMM_WORLD, round % 2);
             pass(buffer, LARGE - round, peer, round % 2 ? reversed : MPI_COMM_WORLD, round % 2);

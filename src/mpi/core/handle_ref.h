@@ -1,6 +1,7 @@
 /*
- * Keeps a handle valid for an operation that will pass it to the MPI again: the application's MPI_Comm_free or
- * MPI_Type_free waits for release. That delays attribute destructors, so what only raises errors uses comm_hold.
+ * Keeps a handle valid for an operation that will pass it to the MPI again, or that Open MPI 4 would crash in: the
+ * application's MPI_Comm_free or MPI_Type_free waits for release. That delays attribute destructors, so what only
+ * raises errors uses comm_hold.
  */
 #ifndef GPUFERRY_MPI_CORE_HANDLE_REF_H
 #define GPUFERRY_MPI_CORE_HANDLE_REF_H

@@ -237,9 +237,11 @@ static const struct {
     [ROUTE_STAGE] = {NULL, send_bounced},
 };
 
+/* The reason is given once. */
 static void refuse_tokens(struct route_choice *choice, const char *why)
 {
-    choice->refusals[ROUTE_PULL] = choice->refusals[ROUTE_SLOT] = choice->refusals[ROUTE_SPILL] = why;
+    choice->refusals[ROUTE_SLOT] = why;
+    choice->refusals[ROUTE_PULL] = choice->refusals[ROUTE_SPILL] = why ? "" : NULL;
 }
 
 /* True if that peer may be sent a token. */
@@ -288,7 +290,7 @@ static int send_buffer(struct sending *sending)
     int rc = steps[route].send(sending, route);
     if (sending->late_refusal) {
         refuse_tokens(&choice, sending->late_refusal);
-        route = route_refuse(&choice, sending->late_refusal);
+        route = route_refuse(&choice, choice.refusals[route]);
         rc = steps[route].send(sending, route);
     }
     if (rc == MPI_SUCCESS)
