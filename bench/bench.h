@@ -36,7 +36,6 @@ struct benchmark {
     const char *unit;
     enum need need;
     int variant;
-    bool threaded;           /* it puts its whole launch under MPI_THREAD_MULTIPLE */
     size_t sizes[MAX_SIZES]; /* ends with 0; with none there is one case, of size 0 */
 
     /* The bytes that each of the job's four buffers must hold. */
@@ -49,6 +48,9 @@ struct benchmark {
 
     /* The time of a run is divided by this. With 0 it is a collective: it follows a barrier, and the slowest counts. */
     int operations;
+
+    /* It puts its whole launch under MPI_THREAD_MULTIPLE. */
+    bool threaded;
 
     /* In place of `run`, where only a part of it counts: returns the nanoseconds of that part. */
     uint64_t (*run_timed)(const struct job *job);

@@ -9,13 +9,21 @@ front_sources += \
 	src/hooks/explain.c src/hooks/explain.h \
 	src/hooks/export_log.c src/hooks/export_log.h \
 	src/hooks/exports.c src/hooks/exports.h \
+	src/hooks/gate.c src/hooks/gate.h \
 	src/hooks/hostmap.c src/hooks/hostmap.h \
 	src/hooks/live_contexts.c src/hooks/live_contexts.h \
 	src/hooks/lookup.c src/hooks/lookup.h \
 	src/hooks/memory.c src/hooks/memory.h \
-	src/hooks/overlap.c src/hooks/overlap.h \
 	src/hooks/pin_fallback.c src/hooks/pin_fallback.h \
 	src/hooks/register.c src/hooks/register.h \
 	src/hooks/registration.c src/hooks/registration.h \
 	src/hooks/shortage.c src/hooks/shortage.h \
-	src/hooks/sole_use.c src/hooks/sole_use.h
+	src/hooks/repin.c src/hooks/repin.h
+
+submission_inputs = $(srcdir)/src/hooks/submissions.awk $(srcdir)/src/hooks/submissions.list
+BUILT_SOURCES += generated/submissions.h
+CLEANFILES += generated/submissions.h
+EXTRA_DIST += src/hooks/submissions.awk src/hooks/submissions.list
+
+generated/submissions.h: $(submission_inputs)
+	$(AM_V_GEN)mkdir -p generated && LC_ALL=C $(AWK) -f $(submission_inputs) >$@.tmp && mv $@.tmp $@

@@ -7,8 +7,8 @@
 #include "base/settings.h"
 #include "cuda/driver.h"
 
-static void *_Atomic below[HOOK_COUNT];
-static atomic_bool wrapped[HOOK_COUNT]; /* whether what is below is other than the driver */
+static void *_Atomic below[HOOKS_MAX];
+static atomic_bool wrapped[HOOKS_MAX]; /* whether what is below is other than the driver */
 static FRONT_THREAD_LOCAL bool inside;
 
 static CUresult fail_without_driver(void)
@@ -48,7 +48,7 @@ static void link_below(int hook, void *expected, void *function)
 static void *resolve(int hook)
 {
     if (!below[hook])
-        link_below(hook, NULL, object_next_symbol(below, hook_symbols[hook].symbol));
+        link_below(hook, NULL, object_next_symbol(below, hook_symbol(hook)->symbol));
     return below[hook];
 }
 
@@ -63,7 +63,7 @@ static bool prepare(void)
         return true;
     if (!driver_loaded())
         return false;
-    for (int hook = 0; hook < HOOK_COUNT; hook++)
+    for (int hook = 0; hook < hook_total(); hook++)
         resolve(hook);
     prepared = true;
     return true;
@@ -96,7 +96,7 @@ struct passage chain_enter(int hook, const void *caller)
 {
     struct passage passage = {.was_inside = inside, .saved_errno = errno};
     if (comes_from_below(hook, caller)) {
-        passage.next = chain_driver_symbol(hook_symbols[hook].symbol);
+        passage.next = chain_driver_symbol(hook_symbol(hook)->symbol);
         passage.repair = !inside && settings_get()->hooks && prepare();
     } else {
         passage.repair = prepare() && settings_get()->hooks;
@@ -136,5 +136,5 @@ void *chain_substitute(int hook, void *found)
     void *next = resolve(hook);
     if (next && in_driver(next) && in_later_hook(found))
         link_below(hook, next, found);
-    return next && (found == below[hook] || in_driver(found)) ? hook_symbols[hook].entry : found;
+    return next && (found == below[hook] || in_driver(found)) ? hook_symbol(hook)->entry : found;
 }

@@ -13,7 +13,7 @@
 
 #include "cuda/abi.h"
 
-/* The versions of one call are in rising order, each per-thread symbol before its plain one. */
+/* The versions of one call are in rising order. */
 enum hook {
     HOOK_PROC_ADDRESS,
     HOOK_PROC_ADDRESS_V2,
@@ -22,18 +22,6 @@ enum hook {
     HOOK_CONTEXT_CREATE_V4,
     HOOK_CONTEXT_DESTROY,
     HOOK_CONTEXT_DESTROY_V2,
-    HOOK_CONTEXT_SET,
-    HOOK_CONTEXT_PUSH,
-    HOOK_CONTEXT_PUSH_V2,
-    HOOK_GRAPH_CREATE,
-    HOOK_CAPTURE_BEGIN_PER_THREAD,
-    HOOK_CAPTURE_BEGIN,
-    HOOK_CAPTURE_BEGIN_V2_PER_THREAD,
-    HOOK_CAPTURE_BEGIN_V2,
-    HOOK_CAPTURE_INTO_PER_THREAD,
-    HOOK_CAPTURE_INTO,
-    HOOK_CAPTURE_END_PER_THREAD,
-    HOOK_CAPTURE_END,
     HOOK_MEMORY_EXPORT,
     HOOK_MEMORY_OPEN,
     HOOK_MEMORY_OPEN_V2,
@@ -63,7 +51,20 @@ struct hook_symbol {
     void *entry;
 };
 
-extern const struct hook_symbol hook_symbols[HOOK_COUNT];
+/* The calls that submit work are numbered from HOOK_COUNT on, each per-thread symbol before its plain one. */
+enum { HOOKS_MAX = 96 };
+extern const struct hook_symbol hook_symbols[HOOK_COUNT], submission_symbols[];
+extern const int submission_count;
+
+static inline const struct hook_symbol *hook_symbol(int hook)
+{
+    return hook < HOOK_COUNT ? &hook_symbols[hook] : &submission_symbols[hook - HOOK_COUNT];
+}
+
+static inline int hook_total(void)
+{
+    return HOOK_COUNT + submission_count;
+}
 
 struct passage {
     void *next;  /* what the entry must call; never NULL */

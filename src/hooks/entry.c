@@ -1,6 +1,5 @@
 /* The driver's symbols that the shim exports. Each passes the call on, through its repair if the hooks are on. */
 #include "base/export.h"
-#include "cuda/capture.h"
 #include "hooks/chain.h"
 #include "hooks/event.h"
 #include "hooks/live_contexts.h"
@@ -8,7 +7,6 @@
 #include "hooks/memory.h"
 #include "hooks/register.h"
 #include "hooks/shortage.h"
-#include "hooks/sole_use.h"
 
 #define ENTER(hook) chain_enter(hook, __builtin_return_address(0))
 
@@ -34,10 +32,8 @@ EXPORT CUresult cuGetProcAddress_v2(const char *call, void **function, int versi
 
 static CUresult created(const struct passage *passage, CUresult result, const CUcontext *context)
 {
-    if (passage->repair && result == CUDA_SUCCESS) {
-        sole_use_note_thread();
+    if (passage->repair && result == CUDA_SUCCESS)
         context_created(*context);
-    }
     return chain_leave(passage, result);
 }
 
@@ -76,96 +72,6 @@ EXPORT CUresult cuCtxDestroy(CUcontext context)
 EXPORT CUresult cuCtxDestroy_v2(CUcontext context)
 {
     return destroy_context(ENTER(HOOK_CONTEXT_DESTROY_V2), context);
-}
-
-static CUresult make_current(struct passage passage, CUcontext context)
-{
-    CUresult (*next)(CUcontext) = passage.next;
-    if (passage.repair && context)
-        sole_use_note_thread();
-    return chain_leave(&passage, next(context));
-}
-
-EXPORT CUresult cuCtxSetCurrent(CUcontext context)
-{
-    return make_current(ENTER(HOOK_CONTEXT_SET), context);
-}
-
-EXPORT CUresult cuCtxPushCurrent(CUcontext context)
-{
-    return make_current(ENTER(HOOK_CONTEXT_PUSH), context);
-}
-
-EXPORT CUresult cuCtxPushCurrent_v2(CUcontext context)
-{
-    return make_current(ENTER(HOOK_CONTEXT_PUSH_V2), context);
-}
-
-EXPORT CUresult cuGraphCreate(void **graph, unsigned flags)
-{
-    struct passage passage = ENTER(HOOK_GRAPH_CREATE);
-    CUresult (*next)(void **, unsigned) = passage.next;
-    sole_use_note_graph();
-    return chain_leave(&passage, next(graph, flags));
-}
-
-static bool is_own_stream(enum hook hook, CUstream stream)
-{
-    return stream == CU_STREAM_PER_THREAD || (!stream && hook_symbols[hook].flags);
-}
-
-static struct passage beginning(struct passage passage, bool own_stream)
-{
-    sole_use_note_graph();
-    if (passage.repair)
-        capture_announce(own_stream);
-    return passage;
-}
-
-static CUresult begun(const struct passage *passage, bool own_stream, CUresult result)
-{
-    if (passage->repair)
-        capture_begun(result, own_stream);
-    return chain_leave(passage, result);
-}
-
-#define BEGIN_CAPTURE(symbol, hook, parameters, ...)                                                                   \
-    EXPORT CUresult symbol parameters                                                                                  \
-    {                                                                                                                  \
-        bool own_stream = is_own_stream(hook, stream);                                                                 \
-        struct passage passage = beginning(ENTER(hook), own_stream);                                                   \
-        return begun(&passage, own_stream, ((__typeof__(symbol) *)passage.next)(__VA_ARGS__));                         \
-    }
-
-BEGIN_CAPTURE(cuStreamBeginCapture, HOOK_CAPTURE_BEGIN, (CUstream stream), stream)
-BEGIN_CAPTURE(cuStreamBeginCapture_ptsz, HOOK_CAPTURE_BEGIN_PER_THREAD, (CUstream stream), stream)
-BEGIN_CAPTURE(cuStreamBeginCapture_v2, HOOK_CAPTURE_BEGIN_V2, (CUstream stream, int mode), stream, mode)
-BEGIN_CAPTURE(cuStreamBeginCapture_v2_ptsz, HOOK_CAPTURE_BEGIN_V2_PER_THREAD, (CUstream stream, int mode), stream, mode)
-BEGIN_CAPTURE(cuStreamBeginCaptureToGraph, HOOK_CAPTURE_INTO,
-              (CUstream stream, void *graph, const void *nodes, const void *edges, size_t count, int mode), stream,
-              graph, nodes, edges, count, mode)
-BEGIN_CAPTURE(cuStreamBeginCaptureToGraph_ptsz, HOOK_CAPTURE_INTO_PER_THREAD,
-              (CUstream stream, void *graph, const void *nodes, const void *edges, size_t count, int mode), stream,
-              graph, nodes, edges, count, mode)
-
-static CUresult end_capture(struct passage passage, bool own_stream, CUstream stream, void **graph)
-{
-    CUresult (*next)(CUstream, void **) = passage.next;
-    CUresult result = next(stream, graph);
-    if (passage.repair)
-        capture_ended(result, own_stream);
-    return chain_leave(&passage, result);
-}
-
-EXPORT CUresult cuStreamEndCapture(CUstream stream, void **graph)
-{
-    return end_capture(ENTER(HOOK_CAPTURE_END), is_own_stream(HOOK_CAPTURE_END, stream), stream, graph);
-}
-
-EXPORT CUresult cuStreamEndCapture_ptsz(CUstream stream, void **graph)
-{
-    return end_capture(ENTER(HOOK_CAPTURE_END_PER_THREAD), is_own_stream(HOOK_CAPTURE_END_PER_THREAD, stream), stream,
-                       graph);
 }
 
 EXPORT CUresult cuIpcGetMemHandle(CUipcMemHandle *handle, CUdeviceptr address)
@@ -253,6 +159,7 @@ EXPORT CUresult cuMemHostUnregister(void *start)
 }
 
 #define SYMBOL(call, suffix, since) #call, #call #suffix, since, 0, (void *)call##suffix
+
 #define PER_THREAD(call, suffix, since)                                                                                \
 #call, #call #suffix "_ptsz", since, CU_GET_PROC_ADDRESS_PER_THREAD_DEFAULT_STREAM, (void *)call##suffix##_ptsz
 
@@ -264,18 +171,6 @@ const struct hook_symbol hook_symbols[HOOK_COUNT] = {
     [HOOK_CONTEXT_CREATE_V4] = {SYMBOL(cuCtxCreate, _v4, 12050)},
     [HOOK_CONTEXT_DESTROY] = {SYMBOL(cuCtxDestroy, , 2000)},
     [HOOK_CONTEXT_DESTROY_V2] = {SYMBOL(cuCtxDestroy, _v2, 4000)},
-    [HOOK_CONTEXT_SET] = {SYMBOL(cuCtxSetCurrent, , 4000)},
-    [HOOK_CONTEXT_PUSH] = {SYMBOL(cuCtxPushCurrent, , 2000)},
-    [HOOK_CONTEXT_PUSH_V2] = {SYMBOL(cuCtxPushCurrent, _v2, 4000)},
-    [HOOK_GRAPH_CREATE] = {SYMBOL(cuGraphCreate, , 10000)},
-    [HOOK_CAPTURE_BEGIN_PER_THREAD] = {PER_THREAD(cuStreamBeginCapture, , 10000)},
-    [HOOK_CAPTURE_BEGIN] = {SYMBOL(cuStreamBeginCapture, , 10000)},
-    [HOOK_CAPTURE_BEGIN_V2_PER_THREAD] = {PER_THREAD(cuStreamBeginCapture, _v2, 10010)},
-    [HOOK_CAPTURE_BEGIN_V2] = {SYMBOL(cuStreamBeginCapture, _v2, 10010)},
-    [HOOK_CAPTURE_INTO_PER_THREAD] = {PER_THREAD(cuStreamBeginCaptureToGraph, , 12030)},
-    [HOOK_CAPTURE_INTO] = {SYMBOL(cuStreamBeginCaptureToGraph, , 12030)},
-    [HOOK_CAPTURE_END_PER_THREAD] = {PER_THREAD(cuStreamEndCapture, , 10000)},
-    [HOOK_CAPTURE_END] = {SYMBOL(cuStreamEndCapture, , 10000)},
     [HOOK_MEMORY_EXPORT] = {SYMBOL(cuIpcGetMemHandle, , 4010)},
     [HOOK_MEMORY_OPEN] = {SYMBOL(cuIpcOpenMemHandle, , 4010)},
     [HOOK_MEMORY_OPEN_V2] = {SYMBOL(cuIpcOpenMemHandle, _v2, 11000)},

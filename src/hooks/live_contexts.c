@@ -3,13 +3,12 @@
 #include <pthread.h>
 #include <stdlib.h>
 
-#include "base/clock.h"
 #include "base/table.h"
 #include "cuda/capture.h"
 #include "cuda/driver.h"
 #include "hooks/chain.h"
 
-enum { PEER_ACCESS_ALREADY_ENABLED = 704, PATIENCE_SECONDS = 10 };
+enum { PEER_ACCESS_ALREADY_ENABLED = 704 };
 
 struct created {
     CUcontext context;
@@ -123,28 +122,29 @@ bool context_reach(CUcontext owner, CUdeviceptr address)
 
 struct drain {
     uint64_t deadline;
-    bool idle;
+    enum drained worst;
 };
 
 static void drain_context(CUcontext context, void *data)
 {
     struct drain *drain = data;
     struct context_scope scope;
-    if (!drain->idle || context_enter(context, &scope) != CUDA_SUCCESS)
+    if (context_enter(context, &scope) != CUDA_SUCCESS)
         return;
     CUresult result = context_poll_idle(context, drain->deadline);
-    if (result == CUDA_ERROR_NOT_SUPPORTED)
-        result = capture_synchronize_context();
-    drain->idle = result == CUDA_SUCCESS;
+    enum drained drained = result == CUDA_ERROR_NOT_READY                                            ? DRAIN_BUSY
+                           : result == CUDA_SUCCESS || capture_synchronize_context() == CUDA_SUCCESS ? DRAIN_IDLE
+                                                                                                     : DRAIN_FAULTED;
+    drain->worst = drained > drain->worst ? drained : drain->worst;
     context_leave(&scope);
 }
 
-bool context_drain_all(void)
+enum drained context_drain_all(uint64_t deadline)
 {
-    struct drain drain = {clock_now() + PATIENCE_SECONDS * SECOND, true};
+    struct drain drain = {deadline, DRAIN_IDLE};
     struct context current = context_current();
     if (current.handle && !context_alive(current))
         drain_context(current.handle, &drain);
     visit_all(drain_context, &drain);
-    return drain.idle;
+    return drain.worst;
 }

@@ -3,6 +3,7 @@
 #define GPUFERRY_HOOKS_LIVE_CONTEXTS_H
 
 #include <stdbool.h>
+#include <stdint.h>
 
 #include "cuda/context.h"
 
@@ -22,10 +23,9 @@ bool context_enter_only(CUresult result, struct context_scope *scope);
 /* Lets kernels in the current context use the memory of `owner`, as opening a handle would. */
 bool context_reach(CUcontext owner, CUdeviceptr address);
 
-/*
- * Waits for the work queued so far in every context. Fails if a context has faulted or a graph capture is open, and, on
- * drivers that can be polled, after ten seconds: the work may be a kernel that waits for this thread.
- */
-bool context_drain_all(void);
+enum drained { DRAIN_IDLE, DRAIN_FAULTED, DRAIN_BUSY };
+
+/* Waits for the work queued so far in every context; only until `deadline`, on drivers that can be polled. */
+enum drained context_drain_all(uint64_t deadline);
 
 #endif

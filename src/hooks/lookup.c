@@ -6,10 +6,12 @@
 #include "hooks/chain.h"
 #include "loader/dlsym.h"
 
+enum { FIRST_VERSION_WITH_FLAGS = 7000 };
+
 static int hook_of_symbol(const char *symbol)
 {
-    int hook = HOOK_COUNT - 1;
-    while (hook >= 0 && strcmp(hook_symbols[hook].symbol, symbol) != 0)
+    int hook = hook_total() - 1;
+    while (hook >= 0 && strcmp(hook_symbol(hook)->symbol, symbol) != 0)
         hook--;
     return hook;
 }
@@ -30,6 +32,7 @@ DLSYM_CLIENT event_names = {"cuEvent", is_hooked, driver_library, entry_for};
 DLSYM_CLIENT ipc_names = {"cuIpc", is_hooked, driver_library, entry_for};
 DLSYM_CLIENT lookup_names = {"cuGetProc", is_hooked, driver_library, entry_for};
 DLSYM_CLIENT graph_names = {"cuGraph", is_hooked, driver_library, entry_for};
+DLSYM_CLIENT launch_names = {"cuLaunch", is_hooked, driver_library, entry_for};
 DLSYM_CLIENT memory_names = {"cuMem", is_hooked, driver_library, entry_for};
 
 static void *driver_answer(const char *call, int version, uint64_t flags)
@@ -47,12 +50,13 @@ void lookup_substitute(const char *call, int version, uint64_t flags, void **fun
 {
     if (!call || !function || !*function)
         return;
-    for (int hook = HOOK_COUNT - 1; hook >= 0; hook--) {
-        const struct hook_symbol *known = &hook_symbols[hook];
+    for (int hook = hook_total() - 1; hook >= 0; hook--) {
+        const struct hook_symbol *known = hook_symbol(hook);
         if (known->since > version || strcmp(known->call, call) != 0)
             continue;
+        int since = known->flags && known->since < FIRST_VERSION_WITH_FLAGS ? FIRST_VERSION_WITH_FLAGS : known->since;
         void *answer = driver_answer(call, version, flags);
-        if (answer && answer == driver_answer(call, known->since, known->flags)) {
+        if (answer && answer == driver_answer(call, since, known->flags)) {
             *function = chain_substitute(hook, *function);
             return;
         }

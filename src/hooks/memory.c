@@ -15,6 +15,7 @@
 #include "hooks/explain.h"
 #include "hooks/export_log.h"
 #include "hooks/exports.h"
+#include "hooks/gate.h"
 #include "hooks/live_contexts.h"
 
 struct mapping {
@@ -118,7 +119,7 @@ static void close_stale(const CUipcMemHandle *handle, void *closed)
 {
     memory_close_function *close_mapping = chain_next(HOOK_MEMORY_CLOSE);
     struct mapping *mapping = mapping_of(handle);
-    if (!mapping || !context_drain_all())
+    if (!mapping || !gate_close(true))
         return;
     struct context_scope scope;
     bool entered = context_enter_alive(mapping->context, &scope);
@@ -129,6 +130,7 @@ static void close_stale(const CUipcMemHandle *handle, void *closed)
     }
     if (entered)
         context_leave(&scope);
+    gate_open();
 }
 
 static CUresult open_already_mapped(struct opening *opening)

@@ -44,28 +44,25 @@ void registration_remove(struct registration *registration)
     }
 }
 
-void registration_note_pin(struct registration *registration)
+/* A pin whose ID the driver failed to give is never taken for lost. */
+static bool pin_lost(const struct registration *registration)
 {
-    registration->state = PIN_HELD;
-    registration->pin_id = allocation_at(registration->range.start).id;
+    return registration->pin.id && !allocation_alive(registration->pin.range.start, registration->pin.id);
 }
 
-/* A pin whose ID the driver failed to give is never taken for lost. Not every context that can be current is listed. */
-bool registration_ended(const struct registration *registration)
-{
-    if (registration->state == PIN_HELD)
-        return registration->pin_id && !allocation_alive(registration->range.start, registration->pin_id);
-    struct context own = registration->context, current = context_current();
-    return (own.handle != current.handle || own.id != current.id) && !context_alive(own);
-}
-
+/* A reset ends the registrations made in its context. One from another context outlives the pin that it shared. */
 static void settle(uintptr_t start)
 {
     struct site *site = site_at(start);
     struct registration *registration, *following;
-    LL_FOREACH_SAFE (site ? site->registrations : NULL, registration, following)
-        if (registration_ended(registration))
+    LL_FOREACH_SAFE (site ? site->registrations : NULL, registration, following) {
+        if (!pin_lost(registration))
+            continue;
+        if (registration->context.handle != registration->pin.context && context_alive(registration->context))
+            registration->pin = (struct registration_pin){0};
+        else
             registration_remove(registration);
+    }
 }
 
 struct registration *registration_add(struct range range, unsigned flags)
@@ -83,15 +80,22 @@ struct registration *registration_add(struct range range, unsigned flags)
     return registration;
 }
 
-/*
- * An unregister does not say which of the registrations at its address it means. The owner of a pin goes first, so that
- * no pin outlives its memory; of the others the shortest, because a longer one may be keeping a pin out of its way.
- */
-static bool goes_before(const struct registration *a, const struct registration *b)
+struct registration_pin registration_new_pin(struct range range, bool shared)
 {
-    if ((a->state == PIN_NONE) != (b->state == PIN_NONE))
-        return b->state == PIN_NONE;
-    return a->range.end < b->range.end;
+    return (struct registration_pin){range, allocation_at(range.start).id, context_current().handle, shared};
+}
+
+/*
+ * An unregister does not say which of the registrations at its address it means. A pinned one goes first, so that no
+ * pin outlives its memory; of those the shortest, because a copy that runs past the end of a pin fails.
+ */
+static bool goes_before(const struct registration *a, const struct registration *b, CUcontext current)
+{
+    if (registration_pinned(a) != registration_pinned(b))
+        return registration_pinned(a);
+    if (a->range.end != b->range.end)
+        return a->range.end < b->range.end;
+    return a->context.handle == current && b->context.handle != current;
 }
 
 struct registration *registration_to_undo(uintptr_t start)
@@ -100,17 +104,48 @@ struct registration *registration_to_undo(uintptr_t start)
     struct site *site = site_at(start);
     if (!site)
         return NULL;
+    CUcontext current = context_current().handle;
     struct registration *chosen = site->registrations;
     for (struct registration *registration = chosen->next; registration; registration = registration->next)
-        if (goes_before(registration, chosen))
+        if (goes_before(registration, chosen, current))
             chosen = registration;
     return chosen;
 }
 
-struct registration *registration_after(const struct registration *previous)
+static int compare_starts(const void *a, const void *b)
 {
-    if (previous && previous->next)
-        return previous->next;
-    const struct site *site = previous ? site_at(previous->range.start)->hh.next : sites;
-    return site ? site->registrations : NULL;
+    uintptr_t first = (*(struct registration *const *)a)->range.start,
+              second = (*(struct registration *const *)b)->range.start;
+    return (first > second) - (first < second);
+}
+
+void registration_sort(struct registration **registrations, size_t count)
+{
+    qsort(registrations, count, sizeof *registrations, compare_starts);
+}
+
+static size_t gather(struct range range, struct registration **registrations, size_t room)
+{
+    size_t count = 0;
+    for (const struct site *site = sites; site; site = site->hh.next) {
+        for (struct registration *registration = site->registrations; registration && count < room;
+             registration = registration->next) {
+            if (!range_overlaps(registration->pin.range, range) || pin_lost(registration))
+                continue;
+            if (registrations)
+                registrations[count] = registration;
+            count++;
+        }
+    }
+    return count;
+}
+
+struct registration **registration_collect(struct range range, size_t *count)
+{
+    size_t room = gather(range, NULL, SIZE_MAX);
+    struct registration **registrations = calloc(room + 1, sizeof *registrations);
+    *count = registrations ? gather(range, registrations, room) : 0;
+    if (registrations)
+        registration_sort(registrations, *count);
+    return registrations;
 }

@@ -1,6 +1,7 @@
 /*
- * The registrations of host memory that callers were told had succeeded, and that they have yet to undo. One that the
- * driver accepted owns a pin. The caller serialises.
+ * The registrations of host memory that callers were told had succeeded, and that they have yet to undo. Several
+ * registrations may rest on one registration in the driver, a pin, and a registration may rest on none. The caller
+ * serialises.
  */
 #ifndef GPUFERRY_HOOKS_REGISTRATION_H
 #define GPUFERRY_HOOKS_REGISTRATION_H
@@ -18,8 +19,14 @@ struct registration {
     unsigned flags;
     struct context context;
     uint64_t age; /* the lower, the older */
-    enum { PIN_NONE, PIN_HELD, PIN_SUSPENDED } state;
-    unsigned long long pin_id;
+
+    struct registration_pin {
+        struct range range; /* empty if the memory is pageable */
+        unsigned long long id;
+        CUcontext context;
+        bool shared;
+    } pin;
+
     struct registration *next; /* with the same start */
 };
 
@@ -28,20 +35,27 @@ static inline bool range_overlaps(struct range a, struct range b)
     return a.start < b.end && b.start < a.end;
 }
 
+static inline bool registration_pinned(const struct registration *registration)
+{
+    return registration->pin.range.end != 0;
+}
+
 /* A new registration in the current context, with no pin; NULL if memory has run out. */
 struct registration *registration_add(struct range range, unsigned flags);
 void registration_remove(struct registration *registration);
 
-/* The driver has just pinned the registration's range. */
-void registration_note_pin(struct registration *registration);
-
-/* Whether it went with its context, or was undone out of the hooks' sight. */
-bool registration_ended(const struct registration *registration);
+/* The pin that the driver has just made over `range`, in the current context. */
+struct registration_pin registration_new_pin(struct range range, bool shared);
 
 /* The registration that an unregister of `start` undoes, or NULL. */
 struct registration *registration_to_undo(uintptr_t start);
 
-/* Goes through them all, in no order, from NULL to NULL. */
-struct registration *registration_after(const struct registration *previous);
+/* The registrations whose pins overlap `range`, in order of address, in an array with room for one more. The caller
+ * frees it.
+ */
+struct registration **registration_collect(struct range range, size_t *count);
+
+/* Sorts registrations by address. */
+void registration_sort(struct registration **registrations, size_t count);
 
 #endif

@@ -19,148 +19,62 @@ struct span {
     size_t first, end;
 };
 
-static const struct span earlier = {2, 6}, laters[] = {{2, 6}, {2, 4}, {2, 8}, {3, 5}, {3, 6}, {4, 8}, {0, 3}, {1, 7}};
-
-static bool inside(struct span inner, struct span outer)
+/* Every span can be copied whole, and exactly the units that some span covers are pinned. */
+static void expect_spans(const struct span *spans, size_t count)
 {
-    return outer.first <= inner.first && inner.end <= outer.end;
-}
-
-static bool overlap(struct span a, struct span b)
-{
-    return a.first < b.end && b.first < a.end;
-}
-
-static void expect_copies(struct span span)
-{
-    host_expect_copies(unit(span.first), (span.end - span.first) * UNIT);
-}
-
-static void expect_only_pinned(size_t first, size_t end)
-{
+    bool covered[UNITS] = {false};
+    for (size_t i = 0; i < count; i++) {
+        host_expect_copies(unit(spans[i].first), (spans[i].end - spans[i].first) * UNIT);
+        for (size_t at = spans[i].first; at < spans[i].end; at++)
+            covered[at] = true;
+    }
     for (size_t at = 0; at < UNITS; at++)
-        EXPECT_EQ(host_pinned(unit(at)) + host_pinned(unit(at + 1) - 1), first <= at && at < end ? 2 : 0);
-}
-
-static void expect_none_pinned(void)
-{
-    expect_only_pinned(0, 0);
+        EXPECT(host_pinned(unit(at)) == covered[at] && host_pinned(unit(at + 1) - 1) == covered[at]);
 }
 
 static void pairs(void)
 {
-    for (size_t i = 0; i < 2 * LENGTH(laters); i++) {
-        struct span both[] = {earlier, laters[i / 2]}, undone = both[i % 2], left = both[1 - i % 2];
+    static const struct span first = {2, 6}, seconds[] = {{2, 6}, {3, 5}, {3, 6}, {4, 8}, {0, 3}, {1, 7}, {6, 8}};
+    for (size_t i = 0; i < 2 * LENGTH(seconds); i++) {
+        struct span both[] = {first, seconds[i / 2]};
         OK(pin_units(both[0].first, both[0].end, 0));
         OK(pin_units(both[1].first, both[1].end, 0));
-        expect_copies(both[0]);
-        expect_copies(both[1]);
-        expect_only_pinned(earlier.first, inside(both[1], earlier) ? earlier.end : 0);
-        OK(cu.unpin(unit(undone.first)));
-        expect_copies(left);
-        expect_only_pinned(earlier.first, undone.first != earlier.first ? earlier.end : 0);
-        OK(cu.unpin(unit(left.first)));
-        expect_none_pinned();
-        EXPECT_EQ(cu.unpin(unit(earlier.first)), CUDA_ERROR_HOST_MEMORY_NOT_REGISTERED);
+        expect_spans(both, 2);
+        OK(cu.unpin(unit(both[i % 2].first)));
+        expect_spans(&both[1 - i % 2], 1);
+        OK(cu.unpin(unit(both[1 - i % 2].first)));
+        expect_spans(NULL, 0);
+        EXPECT_EQ(cu.unpin(unit(first.first)), CUDA_ERROR_HOST_MEMORY_NOT_REGISTERED);
     }
 }
 
-static void pin_tolerantly(struct span span)
+static void drop_span(struct span *spans, size_t *count, size_t chosen)
 {
-    CUresult result = pin_units(span.first, span.end, 0);
-    EXPECT(result == CUDA_SUCCESS || result == CUDA_ERROR_HOST_MEMORY_ALREADY_REGISTERED);
-}
-
-/* Right without the shim: the later registration is taken to have failed, and is never undone. */
-static void undone_once(void)
-{
-    for (size_t i = 0; i < LENGTH(laters); i++) {
-        OK(pin_units(earlier.first, earlier.end, 0));
-        expect_only_pinned(earlier.first, earlier.end);
-        pin_tolerantly(laters[i]);
-        pin_tolerantly(laters[i]);
-        expect_copies(earlier);
-        OK(cu.unpin(unit(earlier.first)));
-        host_map(arena, UNITS * UNIT);
-        expect_copies(laters[i]);
-        expect_none_pinned();
-    }
-}
-
-/* Likewise, and what only the later one covered is freed while the earlier one lasts. */
-static void rest_freed(void)
-{
-    OK(pin_units(0, 4, 0));
-    pin_tolerantly((struct span){2, 6});
-    host_map(unit(4), 2 * UNIT);
-    expect_copies((struct span){4, 6});
-    OK(cu.unpin(unit(0)));
-}
-
-/* The registrations of a random walk, oldest first. Those that the bare driver would have accepted are `first_come`. */
-static struct claim {
-    struct span span;
-    bool first_come;
-} claims[6];
-static size_t claim_count;
-
-static void add_claim(struct span span)
-{
-    bool first_come = true;
-    for (size_t i = 0; i < claim_count; i++)
-        first_come &= !(claims[i].first_come && overlap(claims[i].span, span));
-    OK(pin_units(span.first, span.end, 0));
-    claims[claim_count++] = (struct claim){span, first_come};
-}
-
-static size_t undo_order(const struct claim *claim)
-{
-    return claim->first_come ? 0 : claim->span.end;
-}
-
-static void drop_claim(size_t chosen)
-{
-    OK(cu.unpin(unit(claims[chosen].span.first)));
-    for (size_t i = 0; i < claim_count; i++)
-        if (claims[i].span.first == claims[chosen].span.first && undo_order(&claims[i]) <= undo_order(&claims[chosen]))
+    OK(cu.unpin(unit(spans[chosen].first)));
+    for (size_t i = 0; i < *count; i++)
+        if (spans[i].first == spans[chosen].first && spans[i].end < spans[chosen].end)
             chosen = i;
-    memmove(&claims[chosen], &claims[chosen + 1], (--claim_count - chosen) * sizeof *claims);
-}
-
-static void expect_claims(void)
-{
-    bool pinned[UNITS] = {false};
-    for (size_t i = 0; i < claim_count; i++) {
-        struct span span = claims[i].span;
-        bool crossed = false, overtaken = false;
-        for (size_t later = i + 1; later < claim_count; later++) {
-            crossed |= overlap(claims[later].span, span) && !inside(claims[later].span, span);
-            overtaken |= overlap(claims[later].span, span) && claims[later].first_come;
-        }
-        if (!overtaken)
-            expect_copies(span);
-        for (size_t at = span.first; at < span.end; at++)
-            pinned[at] |= claims[i].first_come && !crossed;
-    }
-    for (size_t at = 0; at < UNITS; at++)
-        EXPECT_EQ(host_pinned(unit(at)), pinned[at]);
+    spans[chosen] = spans[--*count];
 }
 
 static void random_walk(void)
 {
+    struct span spans[6];
+    size_t count = 0;
     unsigned seed = 1;
-    for (int step = 0; step < 300; step++) {
-        if (claim_count < LENGTH(claims) && (claim_count == 0 || rand_r(&seed) % 5 < 3)) {
+    for (int step = 0; step < 120; step++) {
+        if (count < LENGTH(spans) && (count == 0 || rand_r(&seed) % 5 < 3)) {
             size_t first = (size_t)rand_r(&seed) % (UNITS - 4);
-            add_claim((struct span){first, first + 1 + (size_t)rand_r(&seed) % 4});
+            spans[count] = (struct span){first, first + 1 + (size_t)rand_r(&seed) % 4};
+            OK(pin_units(first, spans[count++].end, 0));
         } else {
-            drop_claim((size_t)rand_r(&seed) % claim_count);
+            drop_span(spans, &count, (size_t)rand_r(&seed) % count);
         }
-        expect_claims();
+        expect_spans(spans, count);
     }
-    while (claim_count > 0)
-        drop_claim(0);
-    expect_none_pinned();
+    while (count > 0)
+        drop_span(spans, &count, 0);
+    expect_spans(NULL, 0);
 }
 
 static void unaligned(void)
@@ -172,7 +86,7 @@ static void unaligned(void)
     OK(cu.unpin(unit(1) + 600));
     host_expect_copies(unit(1) + 100, 1000);
     OK(cu.unpin(unit(1) + 100));
-    expect_none_pinned();
+    expect_spans(NULL, 0);
 }
 
 static unsigned long long pin_identity(const void *pointer)
@@ -186,7 +100,7 @@ static unsigned long long pin_identity(const void *pointer)
 static void remapped(void)
 {
     OK(pin_units(0, 4, 0));
-    for (size_t first = 2; first-- > 0;) {
+    for (size_t first = 0; first < 2; first++) {
         host_map(unit(0), 4 * UNIT);
         unsigned long long old_pin = pin_identity(unit(first));
         OK(pin_units(first, 4, 0));
@@ -194,17 +108,15 @@ static void remapped(void)
         host_expect_copies(unit(first), (4 - first) * UNIT);
         OK(cu.unpin(unit(first)));
     }
-    OK(cu.unpin(unit(0)));
 
-    OK(pin_units(0, 4, 0));
     OK(munmap(unit(0), 2 * UNIT));
     host_map(unit(2), 2 * UNIT);
     OK(pin_units(2, 6, 0));
     host_map(unit(0), 2 * UNIT);
-    expect_copies((struct span){2, 6});
+    expect_spans(&(struct span){2, 6}, 1);
     OK(cu.unpin(unit(0)));
     OK(cu.unpin(unit(2)));
-    expect_none_pinned();
+    expect_spans(NULL, 0);
 }
 
 /* What only an undone registration covered may be freed and reused at once. */
@@ -237,26 +149,21 @@ static void in_flight(void)
     device_free(KIND_DEVICE, buffer);
 }
 
-/* Memory that is meant for kernels stays pinned where it was, or the overlap is refused. */
 static void flags(void)
 {
     CUdeviceptr before = 0, after = 0;
-    OK(pin_units(2, 6, CU_MEMHOSTREGISTER_DEVICEMAP));
+    unsigned given = 0;
+    OK(pin_units(2, 4, CU_MEMHOSTREGISTER_DEVICEMAP));
     OK(cuMemHostGetDevicePointer(&before, unit(2), 0));
-    OK(pin_units(3, 5, CU_MEMHOSTREGISTER_PORTABLE));
-    EXPECT_EQ(pin_units(0, 3, 0), CUDA_ERROR_HOST_MEMORY_ALREADY_REGISTERED);
-    EXPECT_EQ(pin_units(2, 6, 0), CUDA_ERROR_HOST_MEMORY_ALREADY_REGISTERED);
-    EXPECT(pin_units(4, 5, CU_MEMHOSTREGISTER_IOMEMORY) != CUDA_SUCCESS);
-    OK(cu.unpin(unit(3)));
+    OK(pin_units(0, 3, CU_MEMHOSTREGISTER_PORTABLE));
+    OK(cuMemHostGetFlags(&given, unit(2)));
+    EXPECT_EQ(given & 3, CU_MEMHOSTREGISTER_DEVICEMAP | CU_MEMHOSTREGISTER_PORTABLE);
+    EXPECT(pin_units(1, 3, CU_MEMHOSTREGISTER_IOMEMORY) != CUDA_SUCCESS);
+    OK(cu.unpin(unit(0)));
     OK(cuMemHostGetDevicePointer(&after, unit(2), 0));
     EXPECT_EQ(after, before);
     OK(cu.unpin(unit(2)));
-
-    OK(pin_units(2, 6, 0));
-    EXPECT_EQ(pin_units(4, 8, CU_MEMHOSTREGISTER_DEVICEMAP), CUDA_ERROR_HOST_MEMORY_ALREADY_REGISTERED);
-    expect_only_pinned(2, 6);
-    OK(cu.unpin(unit(2)));
-    expect_none_pinned();
+    expect_spans(NULL, 0);
 }
 
 /* A registration that cannot succeed leaves the earlier one as it was. */
@@ -267,13 +174,13 @@ static void refused(void)
     EXPECT(pin_units(1, 4, 0) != CUDA_SUCCESS);
     host_map(unit(3), UNIT);
     if (device_simulated()) {
-        simcuda_fail("cuMemHostUnregister:1");
+        simcuda_fail("cuMemHostRegister:2=2");
         EXPECT_EQ(pin_units(1, 4, 0), CUDA_ERROR_HOST_MEMORY_ALREADY_REGISTERED);
         simcuda_fail("");
     }
-    expect_only_pinned(0, 2);
+    expect_spans(&(struct span){0, 2}, 1);
     OK(cu.unpin(unit(0)));
-    expect_none_pinned();
+    expect_spans(NULL, 0);
 }
 
 static void contexts(void)
@@ -283,13 +190,13 @@ static void contexts(void)
     /* The later claim's context ends: the pin stays, and goes with the earlier claim. */
     OK(pin_units(0, 4, 0));
     OK(cu.create_context(&second, 0, 0));
-    OK(pin_units(2, 4, 0));
-    host_expect_copies(unit(2), 2 * UNIT);
+    OK(pin_units(2, 6, 0));
+    host_expect_copies(unit(2), 4 * UNIT);
     OK(cu.destroy_context(second));
     OK(cuCtxSetCurrent(primary));
     EXPECT(host_pinned(unit(0)));
     OK(cu.unpin(unit(0)));
-    expect_none_pinned();
+    expect_spans(NULL, 0);
 
     /* The earlier claim's context ends: the later can still be copied and undone. */
     OK(cu.create_context(&second, 0, 0));
@@ -299,7 +206,7 @@ static void contexts(void)
     OK(cu.destroy_context(second));
     host_expect_copies(unit(10), 4 * UNIT);
     OK(cu.unpin(unit(10)));
-    expect_none_pinned();
+    expect_spans(NULL, 0);
 }
 
 static void reset(void)
@@ -308,91 +215,36 @@ static void reset(void)
     OK(pin_units(0, 4, 0));
     reset_device();
     OK(pin_units(0, 4, 0));
-    expect_only_pinned(0, 4);
+    expect_spans(&(struct span){0, 4}, 1);
     OK(cu.unpin(unit(0)));
-    expect_none_pinned();
-}
-
-/* From CUDA 12 on, the driver tells a context from the one that had its handle before a reset. */
-static void reset_ends_all(void)
-{
-    OK(pin_units(0, 4, 0));
-    OK(pin_units(2, 6, 0));
-    reset_device();
-    OK(pin_units(1, 2, 0));
-    expect_only_pinned(1, 2);
-    OK(cu.unpin(unit(1)));
+    expect_spans(NULL, 0);
     EXPECT_EQ(cu.unpin(unit(0)), CUDA_ERROR_HOST_MEMORY_NOT_REGISTERED);
-    EXPECT_EQ(cu.unpin(unit(2)), CUDA_ERROR_HOST_MEMORY_NOT_REGISTERED);
 }
 
-static void expect_pin_untouched(void)
-{
-    unsigned long long pin = pin_identity(unit(0));
-    EXPECT_EQ(pin_units(1, 2, 0), CUDA_ERROR_HOST_MEMORY_ALREADY_REGISTERED);
-    EXPECT_EQ(pin_identity(unit(0)), pin);
-}
+/* The simulated driver has no graphs, but the shim's export takes note of the attempt. */
+CUresult cuGraphCreate(void **graph, unsigned flags) __attribute__((weak));
 
-static pthread_barrier_t turn;
-
-static void *hold_context(void *context)
-{
-    OK(cu.set_context(context));
-    pthread_barrier_wait(&turn);
-    pthread_barrier_wait(&turn);
-    return NULL;
-}
-
-static void other_thread(void)
-{
-    pthread_t thread;
-    OK(pin_units(0, 4, 0));
-    OK(pthread_barrier_init(&turn, NULL, 2));
-    OK(pthread_create(&thread, NULL, hold_context, current_context()));
-    pthread_barrier_wait(&turn);
-    expect_pin_untouched();
-    pthread_barrier_wait(&turn);
-    OK(pthread_join(thread, NULL));
-
-    OK(pin_units(1, 2, 0));
-    OK(cu.unpin(unit(1)));
-    OK(cu.unpin(unit(0)));
-}
-
-/* A repair leaves an open capture whole, and once there is a graph no pin is replaced. */
 static void graphs(void)
 {
-    CUstream stream = NULL;
-    CUgraph graph = NULL;
-    OK(cuStreamCreate(&stream, CU_STREAM_NON_BLOCKING));
+    void *graph = NULL;
     OK(pin_units(0, 4, 0));
     OK(pin_units(2, 6, 0));
-    OK(cuStreamBeginCapture(stream, CU_STREAM_CAPTURE_MODE_GLOBAL));
-    OK(cu.unpin(unit(2)));
-    OK(cuStreamEndCapture(stream, &graph));
-    expect_only_pinned(0, 4);
-    expect_pin_untouched();
-    OK(cuGraphDestroy(graph));
+    unsigned long long pin = pin_identity(unit(0));
+    EXPECT(cuGraphCreate(&graph, 0) == CUDA_SUCCESS || device_simulated());
+    EXPECT_EQ(pin_units(1, 2, 0), CUDA_ERROR_HOST_MEMORY_ALREADY_REGISTERED);
+    EXPECT_EQ(pin_identity(unit(0)), pin);
     OK(cu.unpin(unit(0)));
+    expect_spans(&(struct span){2, 6}, 1);
+    OK(cu.unpin(unit(2)));
 }
 
 int main(int argc, char **argv)
 {
-    static const struct scenario scenarios[] = {{"pairs", pairs},
-                                                {"random", random_walk},
-                                                {"unaligned", unaligned},
-                                                {"remapped", remapped},
-                                                {"in-flight", in_flight},
-                                                {"reused", reused_after_unregister},
-                                                {"flags", flags},
-                                                {"refused", refused},
-                                                {"contexts", contexts},
-                                                {"reset", reset},
-                                                {"graphs", graphs},
-                                                {"undone-once", undone_once},
-                                                {"rest-freed", rest_freed},
-                                                {"reset-ends-all", reset_ends_all},
-                                                {"other-thread", other_thread}};
+    static const struct scenario scenarios[] = {
+        {"pairs", pairs},       {"random", random_walk},  {"unaligned", unaligned},
+        {"remapped", remapped}, {"in-flight", in_flight}, {"reused", reused_after_unregister},
+        {"flags", flags},       {"refused", refused},     {"contexts", contexts},
+        {"reset", reset},       {"graphs", graphs}};
     device_start(0);
     arena = host_map(NULL, UNITS * UNIT);
     route_main(argc, argv, scenarios, LENGTH(scenarios));

@@ -18,7 +18,6 @@ static struct {
     CUresult (*unpin)(void *start);
     CUresult (*upload)(CUdeviceptr to, const void *from, size_t bytes, CUstream stream);
     CUresult (*create_context)(CUcontext *context, unsigned flags, CUdevice device);
-    CUresult (*set_context)(CUcontext context);
     CUresult (*destroy_context)(CUcontext context);
 } cu;
 
@@ -72,7 +71,6 @@ static inline void route_choose(const char *route)
     const char *modern = strcmp(route, "dlsym-old") == 0 ? "dlsym" : route;
     cu.upload = route_find(modern, cuMemcpyHtoDAsync, "cuMemcpyHtoDAsync", "_v2", 3020, 11030);
     cu.create_context = route_find(modern, cuCtxCreate, "cuCtxCreate", "_v2", 3020, 11030);
-    cu.set_context = route_find(route, cuCtxSetCurrent, "cuCtxSetCurrent", "", 4000, 11030);
     cu.destroy_context = route_find(route, cuCtxDestroy, "cuCtxDestroy", "_v2", 4000, 11030);
 }
 

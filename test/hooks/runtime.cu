@@ -20,8 +20,7 @@ __global__ void add(int *to, const int *from, int amount)
 
 __global__ void wait_for(volatile int *flag)
 {
-    const long long cycles_in_a_minute = 120000000000;
-    for (long long start = clock64(); !*flag && clock64() - start < cycles_in_a_minute;)
+    while (!*flag)
         continue;
 }
 
@@ -88,7 +87,7 @@ static int *map_filled(void *place, int amount)
 static void mapped_overlap()
 {
     int *host = map_filled(nullptr, 1), *mapped;
-    OK(cudaHostRegister(host, 2 * BYTES, cudaHostRegisterMapped));
+    OK(cudaHostRegister(host, BYTES, cudaHostRegisterMapped));
     OK(cudaHostGetDevicePointer(&mapped, host, 0));
     OK(cudaHostRegister(host + COUNT / 2, BYTES, cudaHostRegisterDefault));
     expect_kernel_reads(mapped, 1);
@@ -96,22 +95,10 @@ static void mapped_overlap()
     expect_kernel_reads(mapped, 1);
 
     map_filled(host, 2);
-    OK(cudaHostRegister(host + COUNT / 2, BYTES, cudaHostRegisterMapped));
+    OK(cudaHostRegister(host, BYTES, cudaHostRegisterMapped));
     expect_kernel_reads(mapped, 2);
-    OK(cudaHostUnregister(host + COUNT / 2));
     OK(cudaHostUnregister(host));
-}
-
-static void undone_once()
-{
-    int *host = map_filled(nullptr, 1), *copy;
-    OK(cudaMalloc(&copy, BYTES));
-    OK(cudaHostRegister(host, BYTES, cudaHostRegisterDefault));
-    OK(cudaHostRegister(host, BYTES, cudaHostRegisterDefault));
     OK(cudaHostUnregister(host));
-    map_filled(host, 2);
-    OK(cudaMemcpy(copy, host, BYTES, cudaMemcpyHostToDevice));
-    expect_kernel_reads(copy, 2);
 }
 
 static void graph_keeps_pin()
@@ -130,30 +117,28 @@ static void graph_keeps_pin()
     expect_kernel_reads(copy, 3);
 }
 
-/* One thread keeps kernels and copies busy on a range while another registers it again. */
+/* One thread keeps kernels and copies busy on a range while another registers and unregisters across its end. */
 static void busy_overlap()
 {
     int *host = map_filled(nullptr, 3), *copy;
     cudaStream_t stream;
     OK(cudaMalloc(&copy, BYTES));
-    OK(cudaHostRegister(host, 2 * BYTES, cudaHostRegisterMapped));
+    OK(cudaHostRegister(host, BYTES, cudaHostRegisterMapped));
     OK(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking));
 
-    std::atomic<bool> started(false), done(false);
+    std::atomic<bool> done(false);
     std::thread user([&] {
         while (!done) {
             add<<<COUNT / 256, 256, 0, stream>>>(copy, host, 0);
             OK(cudaMemcpyAsync(copy, host, BYTES, cudaMemcpyHostToDevice, cudaStreamPerThread));
             OK(cudaStreamSynchronize(cudaStreamPerThread));
             OK(cudaStreamSynchronize(stream));
-            started = true;
         }
     });
-    while (!started)
-        std::this_thread::yield();
-    for (int round = 0; round < 100; round++)
-        EXPECT_EQ(cudaHostRegister(host + COUNT / 2, BYTES, cudaHostRegisterDefault),
-                  cudaErrorHostMemoryAlreadyRegistered);
+    for (int round = 0; round < 100; round++) {
+        OK(cudaHostRegister(host + COUNT / 2, BYTES, cudaHostRegisterDefault));
+        OK(cudaHostUnregister(host + COUNT / 2));
+    }
     done = true;
     user.join();
     expect_kernel_reads(copy, 3);
@@ -167,7 +152,7 @@ static void waiting_kernel()
     OK(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking));
     OK(cudaHostRegister(host, BYTES, cudaHostRegisterMapped));
     wait_for<<<1, 1, 0, stream>>>(host);
-    cudaError_t result = cudaHostRegister(host + 1, BYTES / 2, cudaHostRegisterDefault);
+    cudaError_t result = cudaHostRegister(host, BYTES, cudaHostRegisterDefault);
     *(volatile int *)host = 1;
     OK(cudaStreamSynchronize(stream));
     EXPECT_EQ(result, cudaErrorHostMemoryAlreadyRegistered);
@@ -176,11 +161,9 @@ static void waiting_kernel()
 int main(int argc, char **argv)
 {
     EXPECT_EQ(argc, 2);
-    EXPECT_ONE_OF(argv[1], "mapped-overlap|undone-once|busy-overlap|graph|waiting-kernel|other-context|own-handle");
+    EXPECT_ONE_OF(argv[1], "mapped-overlap|busy-overlap|graph|waiting-kernel|other-context|own-handle");
     if (strcmp(argv[1], "mapped-overlap") == 0)
         mapped_overlap();
-    else if (strcmp(argv[1], "undone-once") == 0)
-        undone_once();
     else if (strcmp(argv[1], "busy-overlap") == 0)
         busy_overlap();
     else if (strcmp(argv[1], "graph") == 0)

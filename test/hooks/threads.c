@@ -23,15 +23,14 @@ static void use_event(void)
     OK(cu.destroy_event(event));
 }
 
-/* Each thread's range lies in one that the others are copying from, whose pin must therefore stay. */
+/* Each thread's range has its own start, and overlaps its neighbours'. */
 static void use_range(size_t thread, void *buffer)
 {
-    char *start = arena + thread * UNIT, *apart = arena + (THREADS + SHARED_UNITS + thread) * UNIT;
-    EXPECT_EQ(cu.pin(start, SHARED_UNITS * UNIT, 0), CUDA_ERROR_HOST_MEMORY_ALREADY_REGISTERED);
-    OK(cu.pin(apart, UNIT, 0));
+    char *start = arena + thread * UNIT;
+    OK(cu.pin(start, SHARED_UNITS * UNIT, 0));
     OK(cu.upload(as_address(buffer), start, SHARED_UNITS * UNIT, CU_STREAM_PER_THREAD));
     OK(cuStreamSynchronize(CU_STREAM_PER_THREAD));
-    OK(cu.unpin(apart));
+    OK(cu.unpin(start));
     void *copy = device_read(buffer, SHARED_UNITS * UNIT);
     OK(memcmp(copy, start, SHARED_UNITS * UNIT));
     free(copy);
@@ -41,7 +40,7 @@ static void *work(void *unused)
 {
     static atomic_uint started;
     unsigned thread = started++;
-    OK(cu.set_context(context));
+    OK(cuCtxSetCurrent(context));
     void *buffer = device_alloc(KIND_DEVICE, SHARED_UNITS * UNIT);
     for (unsigned round = 0; round < ROUNDS; round++) {
         use_memory(&remotes[(thread + round) % REMOTES]);
@@ -55,7 +54,7 @@ static void *work(void *unused)
 
 static void expect_nothing_left(void)
 {
-    for (size_t at = 0; at < 2 * THREADS + SHARED_UNITS; at++)
+    for (size_t at = 0; at < THREADS + SHARED_UNITS; at++)
         EXPECT(!host_pinned(arena + at * UNIT) && cu.unpin(arena + at * UNIT) != CUDA_SUCCESS);
     for (int i = 0; i < REMOTES; i++) {
         CUdeviceptr address = remote_open(&remotes[i]);
@@ -81,12 +80,10 @@ int main(int argc, char **argv)
     CUevent event = NULL;
     OK(cuEventCreate(&event, CU_EVENT_INTERPROCESS | CU_EVENT_DISABLE_TIMING));
     OK(cu.export_event(&own.event, event));
-    arena = host_map(NULL, (2 * THREADS + SHARED_UNITS) * UNIT);
+    arena = host_map(NULL, (THREADS + SHARED_UNITS) * UNIT);
     pattern_write(arena, 0, (THREADS + SHARED_UNITS) * UNIT, 0);
 
-    OK(cu.pin(arena, (THREADS + SHARED_UNITS) * UNIT, 0));
     in_threads(THREADS, work, NULL);
-    OK(cu.unpin(arena));
     OK(cu.destroy_event(event));
     expect_nothing_left();
     exporter_stop();

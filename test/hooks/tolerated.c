@@ -23,7 +23,15 @@ static void fail_routinely(bool as_mpi)
 {
     CUdeviceptr address = as_address(memory);
     device_start(0);
-    OK(cu.pin(memory, UNIT, CU_MEMHOSTREGISTER_DEVICEMAP));
+    CUgraph graph;
+    CUstream stream;
+    OK(cu.pin(memory, UNIT, 0));
+
+    /* Once there is a graph, an overlap keeps its error. */
+    OK(cuStreamCreate(&stream, CU_STREAM_NON_BLOCKING));
+    OK(cuStreamBeginCapture(stream, CU_STREAM_CAPTURE_MODE_GLOBAL));
+    OK(cuStreamEndCapture(stream, &graph));
+    OK(cuGraphDestroy(graph));
     EXPECT((as_mpi ? transport_pin(cu.pin, memory, UNIT, 0) : cu.pin(memory, UNIT, 0)) != CUDA_SUCCESS);
     EXPECT((as_mpi ? transport_unpin(cu.unpin, memory + 1) : cu.unpin(memory + 1)) != CUDA_SUCCESS);
     OK(cu.unpin(memory));

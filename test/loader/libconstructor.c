@@ -19,7 +19,7 @@ __attribute__((constructor)) static void start(void)
     OK(cuMemcpyHtoD(as_address(device_alloc(KIND_DEVICE, 1)), "", 1));
     OK(pthread_create(&thread, NULL, fail_to_close, NULL));
     usleep(200000);
-    EXPECT(cuMemHostRegister(&thread, 0, 0) != CUDA_SUCCESS);
+    EXPECT(cuMemHostUnregister(&thread) != CUDA_SUCCESS);
 }
 
 __attribute__((destructor)) static void stop(void)

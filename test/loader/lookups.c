@@ -84,14 +84,14 @@ int main(int argc, char **argv)
     linked_pin = libc_dlsym()(RTLD_DEFAULT, "cuMemHostRegister_v2");
     linked_unpin = libc_dlsym()(RTLD_DEFAULT, "cuMemHostUnregister");
     EXPECT(argc >= 2 && (argc == 2 || dlopen(argv[2], RTLD_NOW | RTLD_LOCAL)));
-    EXPECT_ONE_OF(argv[1], "absent|old-driver|unloaded|local|loaded");
+    EXPECT_ONE_OF(argv[1], "absent|old-driver|unloaded|local");
     if (strcmp(argv[1], "absent") == 0)
         absent();
     else if (strcmp(argv[1], "old-driver") == 0)
         old_driver();
     else if (strcmp(argv[1], "unloaded") == 0)
         EXPECT(linked_unpin(argv) == CUDA_ERROR_NOT_INITIALIZED && dlopen("libcuda.so.1", RTLD_NOW | RTLD_NOLOAD));
-    else if (strcmp(argv[1], "local") == 0)
+    else
         local();
     return 0;
 }

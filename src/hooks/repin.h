@@ -1,0 +1,21 @@
+/*
+ * Overlapping registrations on one pin. The pin is always exactly their union: no less, because a copy across the end
+ * of a pin fails, and no more, because the rest may be freed and mapped again, and copies would then use the old pages.
+ *
+ * For that same reason a new registration is never just counted. Nothing tells whether the pages under a pin are still
+ * the ones mapped there, so the union is pinned afresh, with no work queued and the gate closed to more.
+ */
+#ifndef GPUFERRY_HOOKS_REPIN_H
+#define GPUFERRY_HOOKS_REPIN_H
+
+#include "hooks/explain.h"
+#include "hooks/registration.h"
+
+/* Pins a registration that the driver has called already registered. On failure `cause` may say why. */
+bool repin_join(struct registration *registration, enum cause *cause);
+
+/* Takes a registration off the pin that it shares, and shrinks the pin to the others. On failure nothing has changed.
+ */
+CUresult repin_leave(struct registration *registration);
+
+#endif
