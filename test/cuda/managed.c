@@ -196,11 +196,37 @@ static void get_into_the_window(MPI_Win win)
     EXPECT_PATTERN(found, SMALL, 20 + (unsigned)rank);
 }
 
+/* Work that reads the window is still pending when a barrier tells the peer to write again. */
+static void read_before_barrier(MPI_Win win)
+{
+    char *seen = device_alloc(KIND_PINNED, SMALL), put[SMALL];
+    OK(MPI_Win_lock_all(0, win));
+    device_fill(in, SMALL, 30);
+    OK(MPI_Win_sync(win));
+    if (rank == 0) {
+        device_delay(NULL, 50);
+        OK(cuMemcpyAsync(as_address(seen), as_address(in), SMALL, NULL));
+    }
+    OK(MPI_Barrier(WORLD));
+    pattern_write(put, 0, SMALL, 31);
+    OK(MPI_Put(put, SMALL, MPI_BYTE, peer, 0, SMALL, MPI_BYTE, win));
+    OK(MPI_Win_flush(peer, win));
+    OK(MPI_Barrier(WORLD));
+    OK(MPI_Win_unlock_all(win));
+    OK(cuStreamSynchronize(NULL));
+    if (rank == 0)
+        EXPECT_PATTERN(seen, SMALL, 30);
+    OK(MPI_Barrier(WORLD));
+    device_free(KIND_PINNED, seen);
+}
+
 static void use_window(int model)
 {
     MPI_Win win = window_of_model(model);
-    if (model == MPI_WIN_UNIFIED)
+    if (model == MPI_WIN_UNIFIED) {
         put_flush_barrier(win);
+        read_before_barrier(win);
+    }
     publish_pending_work(win, false);
     publish_pending_work(win, true);
     get_into_the_window(win);

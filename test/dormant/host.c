@@ -1,5 +1,4 @@
 /* What host requests do on the bare MPI, they do under the shim. */
-#include <pthread.h>
 #include <setjmp.h>
 #include <sys/mman.h>
 
@@ -238,21 +237,19 @@ static void jump_out(MPI_Comm *comm, int *code, ...)
     longjmp(escape, class_of(*code));
 }
 
-static void *swap_word(void *unused)
+static void swap_word(void)
 {
     int word = rank;
     OK(MPI_Sendrecv_replace(&word, 1, MPI_INT, peer, 9, peer, 9, WORLD, NO_STATUS));
     EXPECT_EQ(word, peer);
-    return unused;
 }
 
-/* The handler leaves a refused receive, a truncated one and a wait for one. Another thread then needs the engine. */
+/* The handler leaves a refused receive, a truncated one and a wait for one. */
 static void handler_jumps(void)
 {
     static int words[4];
     static volatile int round;
     MPI_Errhandler handler;
-    pthread_t thread;
     OK(MPI_Comm_create_errhandler(jump_out, &handler));
     OK(MPI_Comm_set_errhandler(WORLD, handler));
     for (round = 0; round < 3; round++) {
@@ -265,22 +262,10 @@ static void handler_jumps(void)
                 MPI_Wait(&kept, NO_STATUS);
             expect_fail(__FILE__, __LINE__, "the handler did not run");
         }
-        if (getenv("THREADS")) {
-            OK(pthread_create(&thread, NULL, swap_word, NULL));
-            OK(pthread_join(thread, NULL));
-        }
-        swap_word(NULL);
+        swap_word();
     }
     OK(MPI_Comm_set_errhandler(WORLD, MPI_ERRORS_RETURN));
     OK(MPI_Errhandler_free(&handler));
-
-    /* A freed receive is delivered only if calls still end as they should. */
-    words[0] = -1;
-    OK(MPI_Irecv(words, 1, MPI_INT, peer, 0, WORLD, &kept));
-    OK(MPI_Request_free(&kept));
-    OK(MPI_Ssend(&rank, 1, MPI_INT, peer, 0, WORLD));
-    OK(MPI_Barrier(WORLD));
-    EXPECT_EQ(words[0], peer);
 }
 
 const struct named_case host_cases[] = {

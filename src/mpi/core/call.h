@@ -8,7 +8,6 @@
 #include "cuda/cuda_context.h"
 #include "cuda/driver.h"
 #include "loader/engine.h"
-#include "mpi/core/errhandler.h"
 #include "mpi/core/progress.h"
 #include "mpi/route/route.h"
 
@@ -45,8 +44,6 @@ static inline int call_leave(struct call outer, int rc)
     if (outer.capture_mode >= 0)
         driver.cuThreadExchangeStreamCaptureMode(&outer.capture_mode);
     engine_call_name = outer.name;
-    if (cuda_in_use() && !outer.name && errhandler_due)
-        errhandler_run_due();
     return rc;
 }
 

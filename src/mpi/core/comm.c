@@ -151,10 +151,7 @@ enum status comm_hold(MPI_Comm handle, struct communicator **held)
     return comm ? STATUS_OK : status_no_memory("the table of communicators");
 }
 
-/*
- * A handler needs a communicator to be called on. A split, unlike a duplicate, copies no attribute. It is never freed,
- * since the handler may run later.
- */
+/* A handler needs a communicator to be called on. A split, unlike a duplicate, copies no attribute. */
 int comm_raise_class(const struct communicator *comm, int error_class)
 {
     MPI_Comm substitute;
@@ -165,7 +162,9 @@ int comm_raise_class(const struct communicator *comm, int error_class)
     if (comm->errhandler == MPI_ERRHANDLER_NULL || real.Comm_split(MPI_COMM_SELF, 0, 0, &substitute) != MPI_SUCCESS)
         return error_raise_class(MPI_COMM_WORLD, error_class);
     PMPI_Comm_set_errhandler(substitute, comm->errhandler);
-    return error_raise_class(substitute, error_class);
+    error_raise_class(substitute, error_class);
+    real.Comm_free(&substitute);
+    return error_class;
 }
 
 int comm_raise(const struct communicator *comm, enum status status)

@@ -11,6 +11,8 @@
  */
 #include "mpi/rma/window_sync.h"
 
+#include "mpi/core/error.h"
+#include "mpi/core/lifetime.h"
 #include "mpi/rma/window_pending.h"
 #include "real.h"
 
@@ -180,4 +182,14 @@ int window_sync(MPI_Win win)
         return rc;
     merge(&sync, MERGE_BOTH);
     return end(&sync, real.Win_sync(win));
+}
+
+int window_barrier(MPI_Comm comm)
+{
+    enum status status = STATUS_OK;
+    struct cuda_context *cuda;
+    for (int n = 0; window_table_busy && status == STATUS_OK && (cuda = window_exposed_context(n)); n++)
+        status = fence_await(cuda);
+    int rc = lifetime_barrier(comm);
+    return rc == MPI_SUCCESS ? error_raise(comm, status) : rc;
 }

@@ -18,4 +18,7 @@ int window_unlock(int rank, MPI_Win win);
 int window_unlock_all(MPI_Win win);
 int window_sync(MPI_Win win);
 
+/* MPI_Barrier, by which ranks tell each other that a window may be written or read. */
+int window_barrier(MPI_Comm comm);
+
 #endif

@@ -52,6 +52,25 @@ struct window *window_find(MPI_Win handle)
     return window;
 }
 
+static bool is_exposed(const struct window *window)
+{
+    return window->managed.cuda && window->locks > 0;
+}
+
+struct cuda_context *window_exposed_context(int n)
+{
+    pthread_mutex_lock(&table_mutex);
+    const struct window *window = table;
+    while (window && (!is_exposed(window) || n-- > 0))
+        window = window->hh.next;
+    for (const struct window *other = window ? NULL : overflow; other && !window; other = other->next)
+        if (is_exposed(other) && n-- == 0)
+            window = other;
+    struct cuda_context *cuda = window ? window->managed.cuda : NULL;
+    pthread_mutex_unlock(&table_mutex);
+    return cuda;
+}
+
 enum status window_need(MPI_Win handle, struct window **window)
 {
     pthread_mutex_lock(&table_mutex);

@@ -59,6 +59,9 @@ enum status window_need(MPI_Win handle, struct window **window);
 /* Takes the record out of the table and gives its reference to the caller; or NULL. */
 struct window *window_remove(MPI_Win handle);
 
+/* The context of the n-th window whose managed memory the MPI has as it is, in a passive-target epoch; or NULL. */
+struct cuda_context *window_exposed_context(int n);
+
 void window_release(struct window *window);
 
 /* Like error_explain, but STATUS_OK gives MPI_SUCCESS and a merge's STATUS_UNSUPPORTED gives MPI_ERR_RMA_CONFLICT. */
