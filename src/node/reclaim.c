@@ -11,6 +11,7 @@
 #include "node/grant.h"
 #include "node/import.h"
 #include "node/segment.h"
+#include "node/sharing.h"
 #include "node/waker.h"
 
 enum { ROUNDS = 2 };
@@ -38,12 +39,20 @@ static void ask(int local_rank, uint64_t deadline)
     waker_call(local_rank);
 }
 
+static bool any_has_gpu(void)
+{
+    for (int rank = 0; rank < segment.count; rank++)
+        if (sharing_has_gpu(rank))
+            return true;
+    return false;
+}
+
 /* False if no rank has ever shared or mapped memory. */
 static bool ask_everyone(void)
 {
     bool asked[LOCAL_RANKS_MAX], any = false;
     uint64_t deadline = clock_now() + RECLAIM_PATIENCE;
-    int count = segment.areas ? segment.count : 0;
+    int count = any_has_gpu() && segment_map_areas() == STATUS_OK ? segment.count : 0;
     for (int rank = 0; rank < count; rank++) {
         any |= asked[rank] = waker_listens(rank);
         if (asked[rank])

@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
+#include <pthread.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -200,8 +201,13 @@ enum status segment_seal(int world_rank, bool willing)
 
 enum status segment_map_areas(void)
 {
-    segment.areas = map((size_t)segment.count * sizeof(struct area), sizeof(struct directory));
-    return segment.areas ? STATUS_OK : call_failed("mmap");
+    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+    pthread_mutex_lock(&lock);
+    if (!segment.areas)
+        segment.areas = map((size_t)segment.count * sizeof(struct area), sizeof(struct directory));
+    enum status status = segment.areas ? STATUS_OK : call_failed("mmap");
+    pthread_mutex_unlock(&lock);
+    return status;
 }
 
 void segment_leave(void)

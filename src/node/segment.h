@@ -20,7 +20,7 @@ struct segment {
     int count;  /* of local ranks; zero unless this process is a ready local rank */
     int seated; /* the same, but also for one that has declined, which keeps the directory */
     struct directory *directory;
-    struct area *_Atomic areas; /* NULL while this rank is dormant */
+    struct area *_Atomic areas; /* NULL until this rank needs them */
 };
 
 extern struct segment segment;

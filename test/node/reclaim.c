@@ -9,13 +9,13 @@
 #include "support/mpi_test.h"
 #include "support/scenes.h"
 
-#define WORLD MPI_COMM_WORLD
 #define MIB ((size_t)1 << 20)
 #define LARGE (256 * MIB)
 #define MESSAGE (4 * MIB)
 
 enum way { PLAIN, PITCHED, ASYNC, FROM_POOL, PHYSICAL, BY_DLSYM, BY_LOOKUP, PER_THREAD, PER_THREAD_POOL, WAYS };
 
+static MPI_Comm pair; /* ranks 0 and 1 */
 static int rank;
 static void *small;
 
@@ -99,13 +99,13 @@ static void share_and_free(bool by_collective)
     for (unsigned round = 0; round < 2; round++) {
         device_fill(buffer, MESSAGE, round + 10 * (unsigned)rank);
         if (by_collective)
-            OK(MPI_Bcast(buffer, MESSAGE, MPI_BYTE, 0, WORLD));
+            OK(MPI_Bcast(buffer, MESSAGE, MPI_BYTE, 0, pair));
         else if (rank == 0)
-            OK(MPI_Send(buffer, MESSAGE, MPI_BYTE, 1, 0, WORLD));
+            OK(MPI_Send(buffer, MESSAGE, MPI_BYTE, 1, 0, pair));
         else
-            OK(MPI_Recv(buffer, MESSAGE, MPI_BYTE, 0, 0, WORLD, MPI_STATUS_IGNORE));
+            OK(MPI_Recv(buffer, MESSAGE, MPI_BYTE, 0, 0, pair, MPI_STATUS_IGNORE));
         EXPECT_PATTERN(buffer, MESSAGE, round);
-        OK(MPI_Barrier(WORLD));
+        OK(MPI_Barrier(pair));
     }
     meet_outside_mpi();
     if (rank == 0) {
@@ -144,7 +144,7 @@ static void receiver_in_a_barrier(void)
     share_and_free(false);
     if (rank == 0)
         OK(allocate_and_free(PLAIN));
-    OK(MPI_Barrier(WORLD));
+    OK(MPI_Barrier(pair));
 }
 
 /* Closing would wait for work that ends only after the allocation has returned, and would hold up the copy. */
@@ -171,22 +171,45 @@ static void receiver_busy(void)
     meet_outside_mpi();
 }
 
+/* Rank 2 passes no device memory. */
+static void by_a_dormant_rank(void)
+{
+    if (rank < 2)
+        share_and_free(false);
+    if (rank == 0)
+        OK(close(creat("freed", 0600)));
+    while (rank == 2 && unlink("freed") != 0)
+        device_sleep(as_pointer(1));
+    if (rank == 2) {
+        OK(allocate_and_free(PLAIN));
+        OK(close(creat("allocated", 0600)));
+    }
+    while (access("allocated", F_OK) != 0)
+        device_sleep(as_pointer(1));
+    OK(MPI_Barrier(MPI_COMM_WORLD));
+    if (rank == 2)
+        OK(unlink("allocated"));
+}
+
 int main(int argc, char **argv)
 {
     static const struct scene scenes[] = {{"ways", every_way},
                                           {"receiver", by_the_receiver},
                                           {"collective", after_a_collective},
                                           {"barrier", receiver_in_a_barrier},
+                                          {"dormant", by_a_dormant_rank},
                                           {"busy", receiver_busy}};
     OK(MPI_Init(&argc, &argv));
-    rank = rank_in(WORLD);
+    rank = rank_in(MPI_COMM_WORLD);
+    OK(MPI_Comm_split(MPI_COMM_WORLD, rank / 2, 0, &pair));
     device_start(0);
     small = device_alloc(KIND_DEVICE, MESSAGE);
-    OK(MPI_Bcast(small, 1, MPI_BYTE, 0, WORLD));
-    OK(MPI_Barrier(WORLD));
+    if (rank < 2)
+        OK(MPI_Bcast(small, 1, MPI_BYTE, 0, pair));
+    OK(MPI_Barrier(MPI_COMM_WORLD));
     if (rank == 0)
         device_alloc(KIND_DEVICE, free_memory() - LARGE - LARGE / 2);
-    OK(MPI_Barrier(WORLD));
+    OK(MPI_Barrier(pair));
     scenes_play(scenes, LENGTH(scenes), argv + 1);
     OK(MPI_Finalize());
 }
