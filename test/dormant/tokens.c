@@ -92,6 +92,29 @@ static void settled_before(void)
     device_free(KIND_DEVICE, data);
 }
 
+/* None of the first calls leaves a zero-length message counted as seen, or the last would be taken for the token. */
+static void miscounts(void)
+{
+    OK(MPI_Sendrecv_replace(NULL, 0, MPI_BYTE, peer, 0, peer, 0, WORLD, NO_STATUS));
+#if MPI_VERSION >= 4
+    int word;
+    MPI_Request request;
+    MPI_Status status = {0};
+    OK(MPI_Isendrecv(&rank, 1, MPI_INT, peer, 7, &word, 1, MPI_INT, peer, 7, WORLD, &request));
+    OK(MPI_Wait(&request, &status));
+#endif
+    wake_all();
+    char *data = device_alloc(KIND_DEVICE, BYTES);
+    if (rank == 0) {
+        OK(MPI_Send(NULL, 0, MPI_BYTE, 1, 0, WORLD));
+        send_seeded(data, 1, 0, WORLD);
+    }
+    OK(MPI_Barrier(WORLD));
+    for (unsigned seed = 0; rank == 1 && seed < 2; seed++)
+        receive_seeded(data, seed, 0, WORLD);
+    device_free(KIND_DEVICE, data);
+}
+
 /* Whether or not the MPI cancels the first message, each receive gets the next that was not cancelled. */
 static void cancelled_sends(void)
 {
@@ -239,6 +262,7 @@ static void unreceived(void)
 const struct named_case token_cases[] = {
     {"wakes-late", wakes_late},
     {"settled-before", settled_before},
+    {"miscounts", miscounts},
     {"cancelled-sends", cancelled_sends},
     {"refused-calls", refused_calls},
     {"behind-long-message", behind_long_message},

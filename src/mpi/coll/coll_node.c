@@ -249,7 +249,7 @@ int coll_node_run(const struct collective *call)
                   .user_operator = plan.operation == OPERATION_REDUCE && !operator_is_predefined(call->op),
                   .ranks = size}};
     const char *refusal = route_table[ROUTE_NODE_COLLECTIVE].test(&choice.facts);
-    bool balloted = !refusal;
+    bool balloted = comm && !refusal;
     int rc = MPI_SUCCESS;
     if (balloted) {
         struct work work = {.call = call,

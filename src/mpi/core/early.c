@@ -26,7 +26,7 @@ static int watches;
 bool early_begin(struct early *early, MPI_Comm handle, int source, int tag, bool no_room)
 {
     struct communicator *comm = comm_find(handle);
-    *early = (struct early){NULL, source, tag, no_room};
+    *early = (struct early){.source = source, .tag = tag, .no_room = no_room};
     if (!comm_is_near(comm, source))
         return true;
     if (handover_is_awake())
@@ -44,7 +44,7 @@ void early_end(const struct early *early, bool took, const MPI_Status *status)
 {
     if (!early->comm)
         return;
-    bool told = status && status != MPI_STATUS_IGNORE;
+    bool told = status && status != MPI_STATUS_IGNORE && !early->lacks_status;
     lock_take();
     if (took && (told ? bytes_none_in(status) : early->no_room))
         handover_note_empty_seen(early->comm, told ? status->MPI_SOURCE : early->source,

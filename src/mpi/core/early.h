@@ -11,6 +11,7 @@ struct early {
     struct communicator *comm; /* NULL if there is nothing to watch */
     int source, tag;
     bool no_room; /* if it succeeds, its message was of zero length */
+    bool lacks_status;
 };
 
 /*

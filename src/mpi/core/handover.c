@@ -106,6 +106,14 @@ void handover_note_empty_sent(struct neighbour *to, int tag, bool repeated)
     lock_drop();
 }
 
+void handover_recount_empty_sent(struct neighbour *to, int tag)
+{
+    lock_take();
+    if (to->handover.counts)
+        to->handover.counts->sent[class_of(tag)]--;
+    lock_drop();
+}
+
 void handover_note_empty_seen(const struct communicator *comm, int source, int tag)
 {
     ASSERT(lock_held());

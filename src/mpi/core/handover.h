@@ -50,6 +50,9 @@ static inline void handover_wake(void)
 /* Comes before a zero-length message is sent, or with `repeated` when any number of them may be, unseen. */
 void handover_note_empty_sent(struct neighbour *to, int tag, bool repeated);
 
+/* For one that turns out to have been noted twice. */
+void handover_recount_empty_sent(struct neighbour *to, int tag);
+
 /* The caller of the rest holds the lock. */
 
 /* Why that neighbour may not be sent a token with this tag now, or NULL. */

@@ -126,14 +126,6 @@ static void finish(struct posted_recv *posted, struct record *record)
         DL_APPEND(awaited, posted);
 }
 
-static struct record *take_record(const struct communicator *comm, const struct envelope *envelope)
-{
-    struct record *record = inbox_first(envelope, true);
-    if (!record)
-        handover_note_empty_seen(comm, envelope->source, envelope->tag);
-    return record;
-}
-
 /* For a receive that has matched, and was incomplete at `now` or later. */
 static bool pass_over(struct posted_recv *posted, uint64_t now)
 {
@@ -164,7 +156,9 @@ static bool settle_one(struct posted_recv *posted, bool matched)
         inbox_collect();
         struct posted_recv *earliest = inbox_has_token(&envelope) ? find_earliest(&envelope) : NULL;
         if (!earliest || earliest == posted) {
-            finish(posted, take_record(posted->comm, &envelope));
+            finish(posted, inbox_first(&envelope, true));
+            if (!posted->record)
+                handover_note_empty_seen(posted->comm, envelope.source, envelope.tag);
             return true;
         }
         posted = earliest;
@@ -202,7 +196,7 @@ bool match_probe(const struct communicator *comm, const MPI_Status *seen, bool t
     for (struct posted_recv *earliest; inbox_has_token(envelope) && (earliest = find_earliest(envelope));)
         if (!settle_one(earliest, true))
             return false;
-    *record = take ? take_record(comm, envelope) : inbox_first(envelope, false);
+    *record = inbox_first(envelope, take);
     return true;
 }
 

@@ -40,6 +40,8 @@ static int probe_local(struct probe *probe, int *found, MPI_Status *status)
         *found = match_probe(comm_find(probe->comm), &seen, probe->message != NULL, &probe->record);
     if (rc == MPI_SUCCESS && *found && probe->message)
         rc = real.Improbe(seen.MPI_SOURCE, seen.MPI_TAG, probe->comm, found, probe->message, &seen);
+    if (rc == MPI_SUCCESS && *found && probe->message && !probe->record && bytes_none_in(&seen))
+        handover_note_empty_seen(comm_find(probe->comm), seen.MPI_SOURCE, seen.MPI_TAG);
     if (rc == MPI_SUCCESS && *found && probe->record)
         PMPI_Status_set_elements_x(&seen, MPI_BYTE, (MPI_Count)probe->record->length);
     lock_drop();

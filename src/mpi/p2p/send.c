@@ -49,17 +49,12 @@ struct neighbour *send_empty_to(const struct transfer *transfer, struct communic
     return type_is_empty(transfer->count, transfer->type) ? find_neighbour(transfer, comm) : NULL;
 }
 
-void send_note_host(const struct transfer *transfer)
+static int send_host(enum send_mode mode, const struct transfer *transfer, bool blocking, MPI_Request *inner)
 {
     struct communicator *comm;
     struct neighbour *to = send_empty_to(transfer, &comm);
     if (to)
         handover_note_empty_sent(to, transfer->tag, false);
-}
-
-static int send_host(enum send_mode mode, const struct transfer *transfer, bool blocking, MPI_Request *inner)
-{
-    send_note_host(transfer);
     return real_send(mode, transfer, blocking, inner);
 }
 

@@ -39,9 +39,6 @@ int send_awaited(enum send_mode mode, const struct transfer *transfer, MPI_Reque
 /* The neighbour, if any, that could take this send from host memory for a token. */
 struct neighbour *send_empty_to(const struct transfer *transfer, struct communicator **comm);
 
-/* Comes before a send from host memory is given to the MPI. */
-void send_note_host(const struct transfer *transfer);
-
 /* For a request from send_nonblocking, or a null one. It does not wait. */
 bool send_has_copied(MPI_Request handle);
 

@@ -1,6 +1,5 @@
 #include "mpi/p2p/sendrecv.h"
 
-#include "cuda/driver.h"
 #include "mpi/core/error.h"
 #include "mpi/core/freed.h"
 #include "mpi/core/request.h"
@@ -115,31 +114,44 @@ static int run_nonblocking(enum send_mode mode, const struct transfer *out, cons
     return rc;
 }
 
-/* Open MPI carries out a _replace form by a plain one, as its next call. The message must not be counted twice. */
-static _Thread_local unsigned long long replacing_visit;
+static _Thread_local unsigned calls;
+
+/*
+ * Open MPI carries out a _replace form by a plain one, which then has done the counting. MPICH leaves the status of a
+ * nonblocking form unset.
+ */
+static int pass_on(const struct sendrecv *call, const struct transfer *out, struct early *early)
+{
+    struct communicator *comm;
+    struct neighbour *to = send_empty_to(out, &comm);
+    unsigned calls_before = ++calls;
+    if (to)
+        handover_note_empty_sent(to, out->tag, false);
+    progress_hand_over();
+    int rc = call->invoke(call);
+    early->lacks_status = !call->blocking;
+    if (!call->blocking)
+        return early_pending(early, rc, call->request);
+    bool repeated = call->replace && rc == MPI_SUCCESS && calls != calls_before;
+    if (to && repeated)
+        handover_recount_empty_sent(to, out->tag);
+    early_end(early, rc == MPI_SUCCESS && !repeated, call->status);
+    return rc;
+}
 
 int sendrecv_run(const struct sendrecv *call)
 {
-    if (driver_visit == replacing_visit)
-        return call->invoke(call);
     struct transfer out = call->out, in = call->in;
     out.comm = in.comm = call->comm;
     if (call->replace)
         in = *TRANSFER(out.buf, out.count, out.type, in.peer, in.tag, in.comm);
 
     struct early early;
-    if (transfer_on_device(&out)) {
+    if (transfer_on_device(&out))
         handover_wake();
-    } else if (receive_is_early(&early, &in)) {
-        send_note_host(&out);
-        progress_hand_over();
-        replacing_visit = call->replace ? driver_visit + 1 : 0;
-        int rc = call->invoke(call);
-        if (!call->blocking)
-            return early_pending(&early, rc, call->request);
-        early_end(&early, rc == MPI_SUCCESS, call->status);
-        return rc;
-    }
+    else if (receive_is_early(&early, &in))
+        return pass_on(call, &out, &early);
+    calls++;
     enum send_mode mode = call->replace ? SEND_FROM_COPY : SEND_STANDARD;
     return call->blocking ? run_blocking(mode, &out, &in, call->status)
                           : run_nonblocking(mode, &out, &in, call->request);
