@@ -186,6 +186,17 @@ static void place_receive(struct side *side, size_t capacity, struct choices *ch
     side->pending.alone = true;
 }
 
+/* MPICH's ch3 device reports a truncation at once, if the message is there already. */
+static void posted(struct side *side, int rc)
+{
+    if (class_of(rc) != MPI_ERR_TRUNCATE) {
+        OK(rc);
+        return;
+    }
+    side->pending.request = MPI_REQUEST_NULL;
+    received(&side->pending, rc, &(MPI_Status){0});
+}
+
 void side_post(struct side *side, struct side *earlier, struct choices *choices)
 {
     const struct message *message = side->message;
@@ -218,10 +229,10 @@ void side_post(struct side *side, struct side *earlier, struct choices *choices)
                      : MPI_Recv(buffer, count, type, from->peer, from->tag, from->comm, &status),
                  &status);
     else if (message->probe == PROBE_MATCHED)
-        OK(MPI_Imrecv(buffer, count, type, &matched, request));
+        posted(side, MPI_Imrecv(buffer, count, type, &matched, request));
     else if (!inherited)
-        OK((form == FORM_PERSISTENT ? MPI_Recv_init : MPI_Irecv)(buffer, count, type, from->peer, from->tag, from->comm,
-                                                                 request));
+        posted(side, (form == FORM_PERSISTENT ? MPI_Recv_init : MPI_Irecv)(buffer, count, type, from->peer, from->tag,
+                                                                           from->comm, request));
     if (form == FORM_CANCELLED && !cancel(side))
         OK(MPI_Irecv(buffer, count, type, from->peer, from->tag, from->comm, request));
     random_type_free(&type);
