@@ -77,8 +77,7 @@ static int fresh_derivation(const struct player *player)
 static bool follows_empty(const struct plan *plan, const struct message *message)
 {
     for (const struct message *other = plan->messages; other < message; other++)
-        if (other->bytes == 0 && other->from == message->from && other->to == message->to &&
-            other->channel == message->channel && other->tag == message->tag)
+        if (other->bytes == 0 && message_same_envelope(other, message))
             return true;
     return false;
 }

@@ -104,6 +104,15 @@ static void add_post(struct planner *planner, int index)
     message->posted_at = add_step(planner, DO_POST, message->to, index);
 }
 
+/* MPICH's ch3 device may cancel an earlier message with the same envelope in its place. */
+static bool has_own_envelope(const struct plan *plan, const struct message *message)
+{
+    for (const struct message *other = plan->messages; other < message; other++)
+        if (message_same_envelope(other, message))
+            return false;
+    return true;
+}
+
 static void add_send(struct planner *planner, int index)
 {
     static const enum form forms[] = {FORM_NONBLOCKING, FORM_NONBLOCKING, FORM_NONBLOCKING, FORM_PERSISTENT,
@@ -124,7 +133,8 @@ static void add_send(struct planner *planner, int index)
 
     /* A send that is not cancelled must complete without its receive. */
     if (planner->cancels && message->mode == MODE_STANDARD && message->send_form == FORM_NONBLOCKING &&
-        message->bytes <= 256 && message->from != message->to && !message->racy && one_in(choices, 4))
+        message->bytes <= 256 && message->from != message->to && !message->racy &&
+        has_own_envelope(planner->plan, message))
         message->send_form = FORM_CANCELLED;
     if (message->receive_form == FORM_FREED)
         message->mode = MODE_SYNCHRONOUS, message->send_form = FORM_NONBLOCKING;

@@ -34,6 +34,11 @@ struct message {
     bool send_ended, receive_ended;
 };
 
+static inline bool message_same_envelope(const struct message *a, const struct message *b)
+{
+    return a->from == b->from && a->to == b->to && a->channel == b->channel && a->tag == b->tag;
+}
+
 enum action { DO_SEND, DO_POST, DO_END_SEND, DO_END_RECEIVE, DO_NAP, DO_POLL, DO_BARRIER, DO_COLLECTIVE };
 
 struct step {
