@@ -136,8 +136,9 @@ static int begin(struct receive *receive, const struct transfer *transfer, bool 
     enum status status = prepare(receive, transfer, probed, probed ? probed->comm : NULL);
     if (status == STATUS_OK)
         status = on_device ? open_stage(receive, held, &wire) : hold_type(receive);
+    bool staged = receive->staged; /* once it is posted, another thread may start its move */
     int rc = status == STATUS_OK ? post(receive, &wire, probed) : error_raise(wire.comm, status);
-    if (receive->staged)
+    if (staged)
         recv_stage_posted(&receive->stage);
     if (rc != MPI_SUCCESS)
         release(receive);
@@ -299,8 +300,9 @@ static int block_in_shim(const struct transfer *transfer, bool on_device, const 
         opened = open_stage(&receive, false, &wire);
     if (on_device && opened == STATUS_OK && receive.stage.bounce.packed)
         bounce_expect(&receive.stage.bounce);
+    bool staged = receive.staged;
     int rc = opened == STATUS_OK ? start_blocking(&receive, &wire, probed) : error_raise(wire.comm, opened);
-    if (receive.staged)
+    if (staged)
         recv_stage_posted(&receive.stage);
     if (rc != MPI_SUCCESS) {
         release(&receive);
