@@ -16,7 +16,12 @@ atomic_bool handover_awake;
 
 static int class_of(int tag)
 {
-    return tag < 0 ? TAG_CLASSES : tag % TAG_CLASSES;
+    return (int)((unsigned)tag % TAG_CLASSES);
+}
+
+static unsigned *early_in(struct communicator *comm, int tag)
+{
+    return &comm->handover.early[tag < 0 ? TAG_CLASSES : class_of(tag)];
 }
 
 static uint64_t count_key(const struct communicator *comm, int sender, int tag_class)
@@ -129,12 +134,12 @@ void handover_note_empty_seen(const struct communicator *comm, int source, int t
 void handover_block(struct communicator *comm, int tag)
 {
     ASSERT(lock_held() && !handover_is_awake());
-    comm->handover.early[class_of(tag)]++;
+    ++*early_in(comm, tag);
 }
 
 void handover_unblock(struct communicator *comm, int tag)
 {
     ASSERT(lock_held());
-    if (--comm->handover.early[class_of(tag)] == 0 && handover_is_awake())
+    if (--*early_in(comm, tag) == 0 && handover_is_awake())
         publish_classes(comm);
 }
