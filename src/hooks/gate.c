@@ -1,7 +1,7 @@
 #include "hooks/gate.h"
 
-#include <pthread.h>
 #include <stdatomic.h>
+#include <unistd.h>
 
 #include "base/clock.h"
 #include "base/export.h"
@@ -9,29 +9,57 @@
 #include "hooks/live_contexts.h"
 #include "loader/bind.h"
 
-enum { PATIENCE_SECONDS = 10 };
+enum { PATIENCE_SECONDS = 10, PAUSE_MICROSECONDS = 50, COUNTERS = 64, CACHE_LINE = 128 };
 
-static pthread_rwlock_t gate = PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP;
-static atomic_bool graphs_used;
+/* Submissions under way. Threads take the counters in turn, so as a rule they share no memory that changes. */
+static struct {
+    _Alignas(CACHE_LINE) atomic_int passing;
+} counters[COUNTERS];
+static FRONT_THREAD_LOCAL atomic_int *own_counter;
+
+static atomic_bool closed, graphs_used;
 
 struct passage gate_enter(int hook, const void *caller)
 {
+    static atomic_uint threads;
     struct passage passage = chain_enter(hook, caller);
-    if (passage.repair)
-        pthread_rwlock_rdlock(&gate);
+    if (!passage.repair)
+        return passage;
+    if (!own_counter)
+        own_counter = &counters[threads++ % COUNTERS].passing;
+    for (++*own_counter; closed; ++*own_counter) {
+        --*own_counter;
+        while (closed)
+            usleep(PAUSE_MICROSECONDS);
+    }
     return passage;
 }
 
 CUresult gate_leave(const struct passage *passage, CUresult result)
 {
     if (passage->repair)
-        gate_open();
+        --*own_counter;
     return chain_leave(passage, result);
 }
 
 void gate_open(void)
 {
-    pthread_rwlock_unlock(&gate);
+    closed = false;
+}
+
+static bool pause_until(uint64_t deadline)
+{
+    usleep(PAUSE_MICROSECONDS);
+    return clock_now() < deadline;
+}
+
+static bool await_submissions(uint64_t deadline)
+{
+    for (int i = 0; i < COUNTERS; i++)
+        while (counters[i].passing)
+            if (!pause_until(deadline))
+                return false;
+    return true;
 }
 
 /* The long wait comes first, with the gate open: what is queued may depend on work that another thread has yet to
@@ -39,12 +67,12 @@ void gate_open(void)
 static bool try_closing(bool despite_faults)
 {
     uint64_t deadline = clock_now() + PATIENCE_SECONDS * SECOND;
-    struct timespec limit;
-    clock_gettime(CLOCK_REALTIME, &limit);
-    limit.tv_sec += PATIENCE_SECONDS;
-    if (context_drain_all(deadline) == DRAIN_BUSY || pthread_rwlock_timedwrlock(&gate, &limit) != 0)
+    if (context_drain_all(deadline) == DRAIN_BUSY)
         return false;
-    enum drained drained = context_drain_all(deadline);
+    while (atomic_exchange(&closed, true))
+        if (!pause_until(deadline))
+            return false;
+    enum drained drained = await_submissions(deadline) ? context_drain_all(deadline) : DRAIN_BUSY;
     if (drained == DRAIN_IDLE || (drained == DRAIN_FAULTED && despite_faults))
         return true;
     gate_open();

@@ -1,6 +1,7 @@
 /*
  * Holds back other threads' copies and kernels while memory that they may use is unpinned or unmapped. A copy that
- * the driver accepts just before the memory goes ends in error 719, which ruins the context.
+ * the driver accepts just before the memory goes ends in error 719, which ruins the context. An open gate
+ * takes no lock.
  */
 #ifndef GPUFERRY_HOOKS_GATE_H
 #define GPUFERRY_HOOKS_GATE_H

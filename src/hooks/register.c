@@ -2,24 +2,23 @@
 
 #include <pthread.h>
 
-#include "base/message.h"
-#include "base/once.h"
 #include "base/report.h"
+#include "hooks/caller.h"
 #include "hooks/pin_fallback.h"
 #include "hooks/repin.h"
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 
-static void note_pinned(struct range range, unsigned flags)
+static void note_pinned(struct range range, unsigned flags, bool by_mpi)
 {
-    struct registration *registration = registration_add(range, flags);
+    struct registration *registration = registration_add(range, flags, by_mpi);
     if (registration)
         registration->pin = registration_new_pin(range, false);
 }
 
-static bool share_pin(struct range range, unsigned flags, enum cause *cause)
+static bool share_pin(struct range range, unsigned flags, bool by_mpi, enum cause *cause)
 {
-    struct registration *registration = registration_add(range, flags);
+    struct registration *registration = registration_add(range, flags, by_mpi);
     if (!registration)
         return false;
     if (!repin_join(registration, cause)) {
@@ -30,10 +29,10 @@ static bool share_pin(struct range range, unsigned flags, enum cause *cause)
     return true;
 }
 
-static bool leave_pageable(struct range range, unsigned flags)
+static bool leave_pageable(struct range range, unsigned flags, bool by_mpi)
 {
     pthread_mutex_lock(&lock);
-    bool noted = registration_add(range, flags) != NULL;
+    bool noted = registration_add(range, flags, by_mpi) != NULL;
     pthread_mutex_unlock(&lock);
     if (noted)
         report_repair("register_unpinnable");
@@ -44,55 +43,34 @@ CUresult register_add(register_function *next, void *start, size_t bytes, unsign
 {
     struct range range = {(uintptr_t)start, (uintptr_t)start + bytes};
     enum cause cause = CAUSE_UNKNOWN;
+    bool by_mpi = caller_is_mpi();
 
     pthread_mutex_lock(&lock);
     CUresult result = next(start, bytes, flags);
     if (result == CUDA_SUCCESS)
-        note_pinned(range, flags);
-    else if (result == CUDA_ERROR_HOST_MEMORY_ALREADY_REGISTERED && share_pin(range, flags, &cause))
+        note_pinned(range, flags, by_mpi);
+    else if (result == CUDA_ERROR_HOST_MEMORY_ALREADY_REGISTERED && share_pin(range, flags, by_mpi, &cause))
         result = CUDA_SUCCESS;
     pthread_mutex_unlock(&lock);
 
     if (result != CUDA_SUCCESS && cause == CAUSE_UNKNOWN && pin_fallback_allowed(result, range, flags, &cause) &&
-        leave_pageable(range, flags))
+        leave_pageable(range, flags, by_mpi))
         return CUDA_SUCCESS;
     return explain(HOOK_REGISTER, result, cause);
-}
-
-/* Whether an equal registration keeps `undone` pinned. A program that ignored error 712 does not expect that. */
-static bool outlived_by_twin(struct range undone)
-{
-    const struct registration *twin = registration_to_undo(undone.start);
-    return twin && registration_pinned(twin) && twin->range.end == undone.end;
-}
-
-static void warn_of_twin(struct range range)
-{
-    if (once_per_node("pin outlives unregister"))
-        message_log(
-            LOG_WARN,
-            "%zu bytes at %p were registered more than once, and stay pinned until each registration is undone. "
-            "If the program frees them sooner, later copies at that address are wrong: set GPUFERRY_HOOKS=off.",
-            range.end - range.start, (void *)range.start);
 }
 
 CUresult register_remove(unregister_function *next, void *start)
 {
     CUresult result = CUDA_SUCCESS;
+    bool by_mpi = caller_is_mpi();
     pthread_mutex_lock(&lock);
-    struct registration *registration = registration_to_undo((uintptr_t)start);
+    struct registration *registration = registration_to_undo((uintptr_t)start, by_mpi);
     if (registration && registration->pin.shared)
         result = repin_leave(registration);
     else if (!registration || registration_pinned(registration))
         result = next(start);
-    struct range undone = {0};
-    if (registration && result == CUDA_SUCCESS) {
-        undone = registration->range;
+    if (registration && result == CUDA_SUCCESS)
         registration_remove(registration);
-    }
-    bool outlived = undone.end && outlived_by_twin(undone);
     pthread_mutex_unlock(&lock);
-    if (outlived)
-        warn_of_twin(undone);
     return explain(HOOK_UNREGISTER, result, CAUSE_UNKNOWN);
 }

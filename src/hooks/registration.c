@@ -65,7 +65,7 @@ static void settle(uintptr_t start)
     }
 }
 
-struct registration *registration_add(struct range range, unsigned flags)
+struct registration *registration_add(struct range range, unsigned flags, bool by_mpi)
 {
     static uint64_t clock;
     settle(range.start);
@@ -75,7 +75,8 @@ struct registration *registration_add(struct range range, unsigned flags)
         free(registration);
         return NULL;
     }
-    *registration = (struct registration){.range = range, .flags = flags, .context = context_current(), .age = clock++};
+    *registration = (struct registration){
+        .range = range, .flags = flags, .context = context_current(), .age = clock++, .by_mpi = by_mpi};
     LL_PREPEND(site->registrations, registration);
     return registration;
 }
@@ -87,18 +88,23 @@ struct registration_pin registration_new_pin(struct range range, bool shared)
 
 /*
  * An unregister does not say which of the registrations at its address it means. A pinned one goes first, so that no
- * pin outlives its memory; of those the shortest, because a copy that runs past the end of a pin fails.
+ * pin outlives its memory, and of those the caller's own. The application undoes the one that the driver would. The MPI
+ * undoes the shortest, because a copy that runs past the end of a pin fails.
  */
-static bool goes_before(const struct registration *a, const struct registration *b, CUcontext current)
+static bool goes_before(const struct registration *a, const struct registration *b, CUcontext current, bool by_mpi)
 {
     if (registration_pinned(a) != registration_pinned(b))
         return registration_pinned(a);
+    if (a->by_mpi != b->by_mpi)
+        return a->by_mpi == by_mpi;
+    if (!a->by_mpi && a->refused != b->refused)
+        return b->refused;
     if (a->range.end != b->range.end)
         return a->range.end < b->range.end;
     return a->context.handle == current && b->context.handle != current;
 }
 
-struct registration *registration_to_undo(uintptr_t start)
+struct registration *registration_to_undo(uintptr_t start, bool by_mpi)
 {
     settle(start);
     struct site *site = site_at(start);
@@ -107,7 +113,7 @@ struct registration *registration_to_undo(uintptr_t start)
     CUcontext current = context_current().handle;
     struct registration *chosen = site->registrations;
     for (struct registration *registration = chosen->next; registration; registration = registration->next)
-        if (goes_before(registration, chosen, current))
+        if (goes_before(registration, chosen, current, by_mpi))
             chosen = registration;
     return chosen;
 }

@@ -19,6 +19,9 @@ struct registration {
     unsigned flags;
     struct context context;
     uint64_t age; /* the lower, the older */
+    bool by_mpi;
+    bool refused; /* the driver alone would have refused it, for the sake of an earlier one */
+    bool lapsed;  /* its caller may never undo it, so it keeps no pin alive */
 
     struct registration_pin {
         struct range range; /* empty if the memory is pageable */
@@ -41,14 +44,14 @@ static inline bool registration_pinned(const struct registration *registration)
 }
 
 /* A new registration in the current context, with no pin; NULL if memory has run out. */
-struct registration *registration_add(struct range range, unsigned flags);
+struct registration *registration_add(struct range range, unsigned flags, bool by_mpi);
 void registration_remove(struct registration *registration);
 
 /* The pin that the driver has just made over `range`, in the current context. */
 struct registration_pin registration_new_pin(struct range range, bool shared);
 
 /* The registration that an unregister of `start` undoes, or NULL. */
-struct registration *registration_to_undo(uintptr_t start);
+struct registration *registration_to_undo(uintptr_t start, bool by_mpi);
 
 /* The registrations whose pins overlap `range`, in order of address, in an array with room for one more. The caller
  * frees it.

@@ -71,18 +71,30 @@ static bool pin_chain(struct group chain, struct range covered)
     return pinned;
 }
 
+static bool all_lapsed(struct group group)
+{
+    for (size_t i = 0; i < group.count; i++)
+        if (!group.registrations[i]->lapsed)
+            return false;
+    return true;
+}
+
 /* Pins the registrations that are not. One that cannot be stays pageable, where copies still work. */
 static void pin_all(struct group group)
 {
     while (group.count > 0) {
         struct range covered;
         struct group chain = first_chain(group, &covered);
-        if (!registration_pinned(chain.registrations[0]) && !pin_chain(chain, covered) && once_per_node("pin lost"))
-            message_log(LOG_WARN,
-                        "%zu registered bytes at %p could not be pinned again after an overlapping registration. "
-                        "Copies to and from them still work, but kernels cannot use them.",
-                        covered.end - covered.start, (void *)covered.start);
         group = (struct group){group.registrations + chain.count, group.count - chain.count};
+        bool lapsed = all_lapsed(chain);
+        if (registration_pinned(chain.registrations[0]) || (!lapsed && pin_chain(chain, covered)))
+            continue;
+        if (once_per_node(lapsed ? "pin lapsed" : "pin lost"))
+            message_log(LOG_WARN,
+                        "%zu bytes at %p %s. Copies to and from them still work, but kernels cannot use them.",
+                        covered.end - covered.start, (void *)covered.start,
+                        lapsed ? "were registered more than once, and the first unregister has unpinned them"
+                               : "could not be pinned again after an overlapping registration");
     }
 }
 
@@ -180,6 +192,9 @@ bool repin_join(struct registration *registration, enum cause *cause)
 {
     struct group group;
     group.registrations = registration_collect(registration->range, &group.count);
+    for (size_t i = 0; i < group.count; i++)
+        registration->refused |=
+            !group.registrations[i]->refused && range_overlaps(group.registrations[i]->range, registration->range);
     if (!hostmap_mapped(registration->range))
         *cause = CAUSE_NOT_HOST_RANGE;
     else if (group.count > 0)
@@ -188,10 +203,18 @@ bool repin_join(struct registration *registration, enum cause *cause)
     return registration_pinned(registration);
 }
 
-/* Whether the others still cover the whole pin, in one chain. */
+static bool repeats(const struct registration *later, const struct registration *first)
+{
+    bool inside =
+        later->age > first->age && later->range.start > first->range.start && later->range.end <= first->range.end;
+    return later->refused && !later->by_mpi && !first->by_mpi && (inside || later->range.start == first->range.start);
+}
+
+/* Whether the others still need the whole pin, in one chain. */
 static bool covered_without(struct group group, const struct registration *leaver)
 {
     uintptr_t reached = leaver->pin.range.start;
+    bool needed = false;
     for (size_t i = 0; i < group.count; i++) {
         struct range range = group.registrations[i]->range;
         if (group.registrations[i] == leaver || abandoned(group.registrations[i]))
@@ -199,8 +222,9 @@ static bool covered_without(struct group group, const struct registration *leave
         if (range.start >= reached && range.start != leaver->pin.range.start)
             return false;
         reached = range.end > reached ? range.end : reached;
+        needed |= !group.registrations[i]->lapsed;
     }
-    return reached == leaver->pin.range.end;
+    return needed && reached == leaver->pin.range.end;
 }
 
 CUresult repin_leave(struct registration *registration)
@@ -210,15 +234,19 @@ CUresult repin_leave(struct registration *registration)
     if (!group.registrations)
         return CUDA_ERROR_OUT_OF_MEMORY;
 
+    for (size_t i = 0; i < group.count; i++)
+        group.registrations[i]->lapsed |= repeats(group.registrations[i], registration);
+
     CUresult result = CUDA_SUCCESS;
     if (!covered_without(group, registration)) {
         /* The caller is about to free its part, so the pin must go even if a context has faulted. */
         gate_close(false);
         result = unpin_all(group);
+        group = remaining(group, registration);
         if (result == CUDA_SUCCESS)
-            pin_all(remaining(group, registration));
+            pin_all(group);
         gate_open();
-        if (group.count > 1 && gate_saw_graphs() && once_per_node("pin replaced"))
+        if (!all_lapsed(group) && gate_saw_graphs() && once_per_node("pin replaced"))
             message_log(LOG_WARN, "one of several overlapping registrations was undone, so the rest were pinned again. "
                                   "A CUDA graph that copies to or from them must be made again, or it will fault.");
     }

@@ -1,9 +1,11 @@
 /* Registrations of memory that is registered already. */
 #include "hooks/host.h"
+#include "hooks/transport.h"
 
 enum { UNITS = 16 };
 
 static char *arena;
+static bool by_mpi;
 
 static char *unit(size_t index)
 {
@@ -12,7 +14,19 @@ static char *unit(size_t index)
 
 static CUresult pin_units(size_t first, size_t end, unsigned flags)
 {
-    return cu.pin(unit(first), (end - first) * UNIT, flags);
+    size_t bytes = (end - first) * UNIT;
+    return by_mpi ? transport_pin(cu.pin, unit(first), bytes, flags) : cu.pin(unit(first), bytes, flags);
+}
+
+static CUresult unpin(void *start)
+{
+    return by_mpi ? transport_unpin(cu.unpin, start) : cu.unpin(start);
+}
+
+/* The scenarios after this one make their calls from the MPI. */
+static void as_mpi(void)
+{
+    by_mpi = true;
 }
 
 struct span {
@@ -40,17 +54,20 @@ static void pairs(void)
         OK(pin_units(both[0].first, both[0].end, 0));
         OK(pin_units(both[1].first, both[1].end, 0));
         expect_spans(both, 2);
-        OK(cu.unpin(unit(both[i % 2].first)));
-        expect_spans(&both[1 - i % 2], 1);
-        OK(cu.unpin(unit(both[1 - i % 2].first)));
+        OK(unpin(unit(both[i % 2].first)));
+        bool inside = both[1].first >= first.first && both[1].end <= first.end;
+        bool lapses = !by_mpi && inside && both[i % 2].first == first.first;
+        expect_spans(&both[1 - i % 2], !lapses);
+        host_expect_copies(unit(both[1 - i % 2].first), (both[1 - i % 2].end - both[1 - i % 2].first) * UNIT);
+        OK(unpin(unit(both[1 - i % 2].first)));
         expect_spans(NULL, 0);
-        EXPECT_EQ(cu.unpin(unit(first.first)), CUDA_ERROR_HOST_MEMORY_NOT_REGISTERED);
+        EXPECT_EQ(unpin(unit(first.first)), CUDA_ERROR_HOST_MEMORY_NOT_REGISTERED);
     }
 }
 
 static void drop_span(struct span *spans, size_t *count, size_t chosen)
 {
-    OK(cu.unpin(unit(spans[chosen].first)));
+    OK(unpin(unit(spans[chosen].first)));
     for (size_t i = 0; i < *count; i++)
         if (spans[i].first == spans[chosen].first && spans[i].end < spans[chosen].end)
             chosen = i;
@@ -77,15 +94,85 @@ static void random_walk(void)
     expect_spans(NULL, 0);
 }
 
+/* The program ignores the result of its repeats, so it is right on the driver alone too. */
+static void unregistered_once(void)
+{
+    static const struct span repeats[] = {{2, 6}, {3, 5}, {2, 4}, {5, 6}, {2, 8}};
+    for (size_t i = 0; i < 3 * LENGTH(repeats); i++) {
+        OK(pin_units(2, 6, i % 2 ? CU_MEMHOSTREGISTER_DEVICEMAP : 0));
+        for (size_t more = 0; more <= i / LENGTH(repeats); more++) {
+            struct span repeat = repeats[(i + more) % LENGTH(repeats)];
+            pin_units(repeat.first, repeat.end, i % 2 ? CU_MEMHOSTREGISTER_DEVICEMAP : 0);
+        }
+        OK(unpin(unit(2)));
+        host_map(unit(0), UNITS * UNIT);
+        host_expect_copies(unit(2), 4 * UNIT);
+        host_expect_copies(unit(0), UNITS * UNIT);
+        expect_spans(NULL, 0);
+    }
+}
+
+/* The application and the MPI each keep the pin for as long as they need it, whoever came first. */
+static void beside_mpi(void)
+{
+    static const struct span first = {2, 6}, seconds[] = {{2, 6}, {3, 5}, {2, 4}, {2, 8}};
+    for (size_t i = 0; i < 4 * LENGTH(seconds); i++) {
+        struct span both[] = {first, seconds[i / 4]};
+        size_t mpis = i % 2, leaver = i / 2 % 2;
+        for (size_t owner = 0; owner < 2; owner++) {
+            by_mpi = owner == mpis;
+            OK(pin_units(both[owner].first, both[owner].end, 0));
+        }
+        for (size_t left = 2; left-- > 0; leaver = 1 - leaver) {
+            by_mpi = leaver == mpis;
+            OK(unpin(unit(both[leaver].first)));
+            expect_spans(&both[1 - leaver], left);
+        }
+    }
+    by_mpi = false;
+}
+
+static void mark(bool *units, struct span span, bool value)
+{
+    for (size_t at = span.first; at < span.end; at++)
+        units[at] = value;
+}
+
+/* Whatever the driver alone would have pinned is pinned, and once all are undone nothing is. */
+static void random_application(void)
+{
+    struct span spans[5], held[UNITS] = {{0}};
+    bool alone[UNITS] = {false};
+    size_t count = 0;
+    unsigned seed = 1;
+    for (int step = 0; step < 400 || count > 0; step++) {
+        if (step < 400 && count < LENGTH(spans) && (count == 0 || rand_r(&seed) % 5 < 3)) {
+            size_t first = (size_t)rand_r(&seed) % (UNITS / 2);
+            struct span span = spans[count++] = (struct span){first, first + 1 + (size_t)rand_r(&seed) % 5};
+            OK(pin_units(span.first, span.end, 0));
+            if (!memchr(alone + span.first, true, span.end - span.first))
+                mark(alone, held[first] = span, true);
+        } else {
+            size_t chosen = (size_t)rand_r(&seed) % count, first = spans[chosen].first;
+            OK(unpin(unit(first)));
+            mark(alone, held[first], false);
+            held[first] = (struct span){0};
+            spans[chosen] = spans[--count];
+        }
+        for (size_t at = 0; at < UNITS; at++)
+            EXPECT(host_pinned(unit(at)) ? count > 0 : !alone[at]);
+    }
+}
+
 static void unaligned(void)
 {
     OK(cu.pin(unit(1) + 100, 1000, 0));
     OK(cu.pin(unit(1) + 600, UNIT, 0));
     host_expect_copies(unit(1) + 600, UNIT);
-    EXPECT(cu.unpin(unit(1) + 601) != CUDA_SUCCESS);
-    OK(cu.unpin(unit(1) + 600));
+    EXPECT(unpin(unit(1) + 601) != CUDA_SUCCESS);
+    OK(unpin(unit(1) + 600));
     host_expect_copies(unit(1) + 100, 1000);
-    OK(cu.unpin(unit(1) + 100));
+    OK(unpin(unit(1) + 100));
     expect_spans(NULL, 0);
 }
 
@@ -106,7 +193,7 @@ static void remapped(void)
         OK(pin_units(first, 4, 0));
         EXPECT(pin_identity(unit(first)) != old_pin);
         host_expect_copies(unit(first), (4 - first) * UNIT);
-        OK(cu.unpin(unit(first)));
+        OK(unpin(unit(first)));
     }
 
     OK(munmap(unit(0), 2 * UNIT));
@@ -114,8 +201,8 @@ static void remapped(void)
     OK(pin_units(2, 6, 0));
     host_map(unit(0), 2 * UNIT);
     expect_spans(&(struct span){2, 6}, 1);
-    OK(cu.unpin(unit(0)));
-    OK(cu.unpin(unit(2)));
+    OK(unpin(unit(0)));
+    OK(unpin(unit(2)));
     expect_spans(NULL, 0);
 }
 
@@ -124,10 +211,10 @@ static void reused_after_unregister(void)
 {
     OK(pin_units(0, 4, 0));
     OK(pin_units(2, 6, 0));
-    OK(cu.unpin(unit(0)));
+    OK(unpin(unit(0)));
     host_map(unit(0), 2 * UNIT);
     host_expect_copies(unit(0), 2 * UNIT);
-    OK(cu.unpin(unit(2)));
+    OK(unpin(unit(2)));
 }
 
 static void in_flight(void)
@@ -140,11 +227,11 @@ static void in_flight(void)
         device_fill(buffer, 4 * UNIT, round);
         device_delay(stream, 30);
         OK(cuMemcpyDtoHAsync(unit(0), as_address(buffer), 4 * UNIT, stream));
-        OK(round == 0 ? pin_units(2, 6, 0) : cu.unpin(unit(2)));
+        OK(round == 0 ? pin_units(2, 6, 0) : unpin(unit(2)));
         OK(cuStreamSynchronize(stream));
         EXPECT_PATTERN(unit(0), 4 * UNIT, round);
     }
-    OK(cu.unpin(unit(0)));
+    OK(unpin(unit(0)));
     OK(cuStreamDestroy(stream));
     device_free(KIND_DEVICE, buffer);
 }
@@ -159,10 +246,10 @@ static void flags(void)
     OK(cuMemHostGetFlags(&given, unit(2)));
     EXPECT_EQ(given & 3, CU_MEMHOSTREGISTER_DEVICEMAP | CU_MEMHOSTREGISTER_PORTABLE);
     EXPECT(pin_units(1, 3, CU_MEMHOSTREGISTER_IOMEMORY) != CUDA_SUCCESS);
-    OK(cu.unpin(unit(0)));
+    OK(unpin(unit(0)));
     OK(cuMemHostGetDevicePointer(&after, unit(2), 0));
     EXPECT_EQ(after, before);
-    OK(cu.unpin(unit(2)));
+    OK(unpin(unit(2)));
     expect_spans(NULL, 0);
 }
 
@@ -179,7 +266,7 @@ static void refused(void)
         simcuda_fail("");
     }
     expect_spans(&(struct span){0, 2}, 1);
-    OK(cu.unpin(unit(0)));
+    OK(unpin(unit(0)));
     expect_spans(NULL, 0);
 }
 
@@ -195,7 +282,7 @@ static void contexts(void)
     OK(cu.destroy_context(second));
     OK(cuCtxSetCurrent(primary));
     EXPECT(host_pinned(unit(0)));
-    OK(cu.unpin(unit(0)));
+    OK(unpin(unit(0)));
     expect_spans(NULL, 0);
 
     /* The earlier claim's context ends: the later can still be copied and undone. */
@@ -205,7 +292,7 @@ static void contexts(void)
     OK(pin_units(10, 14, 0));
     OK(cu.destroy_context(second));
     host_expect_copies(unit(10), 4 * UNIT);
-    OK(cu.unpin(unit(10)));
+    OK(unpin(unit(10)));
     expect_spans(NULL, 0);
 }
 
@@ -216,9 +303,9 @@ static void reset(void)
     reset_device();
     OK(pin_units(0, 4, 0));
     expect_spans(&(struct span){0, 4}, 1);
-    OK(cu.unpin(unit(0)));
+    OK(unpin(unit(0)));
     expect_spans(NULL, 0);
-    EXPECT_EQ(cu.unpin(unit(0)), CUDA_ERROR_HOST_MEMORY_NOT_REGISTERED);
+    EXPECT_EQ(unpin(unit(0)), CUDA_ERROR_HOST_MEMORY_NOT_REGISTERED);
 }
 
 /* The simulated driver has no graphs, but the shim's export takes note of the attempt. */
@@ -233,18 +320,28 @@ static void graphs(void)
     EXPECT(cuGraphCreate(&graph, 0) == CUDA_SUCCESS || device_simulated());
     EXPECT_EQ(pin_units(1, 2, 0), CUDA_ERROR_HOST_MEMORY_ALREADY_REGISTERED);
     EXPECT_EQ(pin_identity(unit(0)), pin);
-    OK(cu.unpin(unit(0)));
+    OK(unpin(unit(0)));
     expect_spans(&(struct span){2, 6}, 1);
-    OK(cu.unpin(unit(2)));
+    OK(unpin(unit(2)));
 }
 
 int main(int argc, char **argv)
 {
-    static const struct scenario scenarios[] = {
-        {"pairs", pairs},       {"random", random_walk},  {"unaligned", unaligned},
-        {"remapped", remapped}, {"in-flight", in_flight}, {"reused", reused_after_unregister},
-        {"flags", flags},       {"refused", refused},     {"contexts", contexts},
-        {"reset", reset},       {"graphs", graphs}};
+    static const struct scenario scenarios[] = {{"pairs", pairs},
+                                                {"random", random_walk},
+                                                {"unaligned", unaligned},
+                                                {"remapped", remapped},
+                                                {"in-flight", in_flight},
+                                                {"reused", reused_after_unregister},
+                                                {"flags", flags},
+                                                {"refused", refused},
+                                                {"contexts", contexts},
+                                                {"reset", reset},
+                                                {"graphs", graphs},
+                                                {"as-mpi", as_mpi},
+                                                {"once", unregistered_once},
+                                                {"beside-mpi", beside_mpi},
+                                                {"random-application", random_application}};
     device_start(0);
     arena = host_map(NULL, UNITS * UNIT);
     route_main(argc, argv, scenarios, LENGTH(scenarios));
