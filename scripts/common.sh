@@ -99,8 +99,8 @@ require_build_tools() {
 }
 
 want_test_tools() {
-    want libopenmpi-dev openmpi-bin libmpich-dev mpich gfortran libunwind-dev binutils python3 python3-mpi4py mandoc \
-        environment-modules jq iproute2
+    want libopenmpi-dev openmpi-bin libmpich-dev mpich g++ gfortran libunwind-dev binutils python3 python3-mpi4py \
+        mandoc environment-modules jq iproute2
 }
 
 # quietly COMMAND...: runs it in the build tree, and shows its output only if it fails.

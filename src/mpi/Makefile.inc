@@ -3,9 +3,10 @@ mpi_sources += \
 	src/mpi/coll/collective.c src/mpi/coll/collective.h \
 	src/mpi/coll/plan.c src/mpi/coll/plan.h \
 	src/mpi/coll/rank_order.c src/mpi/coll/rank_order.h \
-	src/mpi/core/call.h \
+	src/mpi/core/call.c src/mpi/core/call.h \
 	src/mpi/core/comm.c src/mpi/core/comm.h \
 	src/mpi/core/early.c src/mpi/core/early.h \
+	src/mpi/core/errhandler.c src/mpi/core/errhandler.h \
 	src/mpi/core/error.c src/mpi/core/error.h \
 	src/mpi/core/freed.c src/mpi/core/freed.h \
 	src/mpi/core/handle_ref.c src/mpi/core/handle_ref.h \

@@ -1,4 +1,5 @@
 /* What host requests do on the bare MPI, they do under the shim. */
+#include <pthread.h>
 #include <setjmp.h>
 #include <sys/mman.h>
 
@@ -237,19 +238,21 @@ static void jump_out(MPI_Comm *comm, int *code, ...)
     longjmp(escape, class_of(*code));
 }
 
-static void swap_word(void)
+static void *swap_word(void *unused)
 {
     int word = rank;
     OK(MPI_Sendrecv_replace(&word, 1, MPI_INT, peer, 9, peer, 9, WORLD, NO_STATUS));
     EXPECT_EQ(word, peer);
+    return unused;
 }
 
-/* The handler leaves a refused receive, a truncated one and a wait for one. */
+/* The handler leaves a refused receive, a truncated one and a wait for one. Another thread then needs the engine. */
 static void handler_jumps(void)
 {
     static int words[4];
     static volatile int round;
     MPI_Errhandler handler;
+    pthread_t thread;
     OK(MPI_Comm_create_errhandler(jump_out, &handler));
     OK(MPI_Comm_set_errhandler(WORLD, handler));
     for (round = 0; round < 3; round++) {
@@ -262,15 +265,94 @@ static void handler_jumps(void)
                 MPI_Wait(&kept, NO_STATUS);
             expect_fail(__FILE__, __LINE__, "the handler did not run");
         }
-        swap_word();
+        if (getenv("THREADS")) {
+            OK(pthread_create(&thread, NULL, swap_word, NULL));
+            OK(pthread_join(thread, NULL));
+        }
+        swap_word(NULL);
     }
     OK(MPI_Comm_set_errhandler(WORLD, MPI_ERRORS_RETURN));
     OK(MPI_Errhandler_free(&handler));
+
+    /* A freed receive is delivered only if calls still end as they should. */
+    words[0] = -1;
+    OK(MPI_Irecv(words, 1, MPI_INT, peer, 0, WORLD, &kept));
+    OK(MPI_Request_free(&kept));
+    OK(MPI_Ssend(&rank, 1, MPI_INT, peer, 0, WORLD));
+    OK(MPI_Barrier(WORLD));
+    EXPECT_EQ(words[0], peer);
+}
+
+static int handler_calls, new_code;
+
+static void note_error(MPI_Comm *comm, int *code, ...)
+{
+    int size = 0;
+    OK(MPI_Comm_size(*comm, &size));
+    handler_calls++;
+    *code = new_code ? new_code : *code;
+}
+
+static MPI_Comm noting_errors(void)
+{
+    MPI_Comm comm;
+    MPI_Errhandler handler;
+    OK(MPI_Comm_dup(WORLD, &comm));
+    OK(MPI_Comm_create_errhandler(note_error, &handler));
+    OK(MPI_Comm_set_errhandler(comm, handler));
+    OK(MPI_Errhandler_free(&handler));
+    return comm;
+}
+
+static int fail_in_destructor(MPI_Comm comm, int keyval, void *value, void *state)
+{
+    (void)comm, (void)keyval, (void)state;
+    int calls = handler_calls;
+    EXPECT(MPI_Send(&calls, -1, MPI_INT, peer, 0, *(MPI_Comm *)value) != MPI_SUCCESS);
+    EXPECT_EQ(handler_calls, calls + 1);
+    return MPI_SUCCESS;
+}
+
+/* It runs before the failed call returns, inside MPI_Comm_free and inside MPI_Finalize too. */
+static void handler_in_destructor(void)
+{
+    static MPI_Comm noting;
+    MPI_Comm freed;
+    int keyval;
+    noting = noting_errors();
+    OK(MPI_Comm_dup(WORLD, &freed));
+    OK(MPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, fail_in_destructor, &keyval, NULL));
+    OK(MPI_Comm_set_attr(freed, keyval, &noting));
+    OK(MPI_Comm_set_attr(MPI_COMM_SELF, keyval, &noting));
+    OK(MPI_Comm_free_keyval(&keyval));
+    OK(MPI_Comm_free(&freed));
+    EXPECT_EQ(handler_calls, 1);
+}
+
+static void handler_changes_code(void)
+{
+    MPI_Comm comm = noting_errors();
+    new_code = MPI_ERR_INTERN;
+    int class = class_of(MPI_Send(&rank, -1, MPI_INT, peer, 0, comm));
+    new_code = 0;
+    if (rank == 0)
+        printf("class %d\n", class);
+    OK(MPI_Comm_free(&comm));
 }
 
 const struct named_case host_cases[] = {
-    {"destructors", destructors},     {"start-after-free", start_after_free}, {"disconnect", disconnect},
-    {"waitall-error", waitall_error}, {"host-writes", host_writes},           {"device-writes", device_writes},
-    {"many-receives", many_receives}, {"print-memory", print_memory},         {"replace", replace_large},
-    {"lock-memory", lock_memory},     {"handler-jumps", handler_jumps},       {0},
+    {"destructors", destructors},
+    {"start-after-free", start_after_free},
+    {"disconnect", disconnect},
+    {"waitall-error", waitall_error},
+    {"host-writes", host_writes},
+    {"device-writes", device_writes},
+    {"many-receives", many_receives},
+    {"print-memory", print_memory},
+    {"replace", replace_large},
+    {"lock-memory", lock_memory},
+    {"handler-jumps", handler_jumps},
+    {"handler-in-destructor", handler_in_destructor},
+    {"handler-changes-code", handler_changes_code},
+    {0},
 };

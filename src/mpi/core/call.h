@@ -1,8 +1,7 @@
-/* What every interposed call does on its way in and out. */
+/* What every interposed call does on its way in and out. A dormant rank gets no further than the inline parts. */
 #ifndef GPUFERRY_MPI_CORE_CALL_H
 #define GPUFERRY_MPI_CORE_CALL_H
 
-#include <errno.h>
 #include <stdatomic.h>
 
 #include "cuda/cuda_context.h"
@@ -12,38 +11,29 @@
 #include "mpi/route/route.h"
 
 struct call {
-    const char *name;
+    const char *outer_name; /* of the call that this one is nested in, through a callback */
+    unsigned long long visit;
     int capture_mode; /* to put back, or -1 */
 };
 
-/* Returns the call that this one is nested in, through a callback. */
-static inline struct call call_enter(const char *name)
-{
-    struct call outer = {engine_call_name, -1};
+int call_relax_capture(void);
+int call_finish(struct call call, int rc);
 
-    /* A CUDA-aware MPI queries and waits for its own copies, which a graph capture forbids in any other mode. */
-    if (cuda_in_use() && route_prefers_direct() && driver.cuThreadExchangeStreamCaptureMode) {
-        outer.capture_mode = CU_STREAM_CAPTURE_MODE_RELAXED;
-        driver.cuThreadExchangeStreamCaptureMode(&outer.capture_mode);
-    }
+static inline __attribute__((always_inline)) struct call call_enter(const char *name)
+{
+    struct call call = {engine_call_name, ++driver_visit, -1};
     engine_call_name = name;
-    driver_visit++;
-    return outer;
+    if (cuda_in_use() && route_prefers_direct())
+        call.capture_mode = call_relax_capture();
+    return call;
 }
 
-static inline int call_leave(struct call outer, int rc)
+static inline __attribute__((always_inline)) int call_leave(struct call call, int rc)
 {
     driver_visit++;
-    if (cuda_in_use() || atomic_load_explicit(&progress_chores, memory_order_relaxed)) {
-        int saved_errno = errno;
-        if (!outer.name)
-            progress_end_call();
-        progress_hand_over();
-        errno = saved_errno;
-    }
-    if (outer.capture_mode >= 0)
-        driver.cuThreadExchangeStreamCaptureMode(&outer.capture_mode);
-    engine_call_name = outer.name;
+    if (cuda_in_use() || atomic_load_explicit(&progress_chores, memory_order_relaxed))
+        return call_finish(call, rc);
+    engine_call_name = call.outer_name;
     return rc;
 }
 

@@ -151,19 +151,30 @@ enum status comm_hold(MPI_Comm handle, struct communicator **held)
     return comm ? STATUS_OK : status_no_memory("the table of communicators");
 }
 
-/* A handler needs a communicator to be called on. A split, unlike a duplicate, copies no attribute. */
+/* A handler needs a communicator to be called on, which must last until it has run. Guarded by the lock. */
+static MPI_Comm substitute;
+static bool has_substitute;
+
+void comm_free_substitute(void)
+{
+    if (has_substitute)
+        real.Comm_free(&substitute);
+    has_substitute = false;
+}
+
+/* A split, unlike a duplicate, copies no attribute. */
 int comm_raise_class(const struct communicator *comm, int error_class)
 {
-    MPI_Comm substitute;
     if (!comm->freed)
         return error_raise_class(comm->handle, error_class);
     if (comm->errhandler == MPI_ERRORS_RETURN)
         return error_class;
-    if (comm->errhandler == MPI_ERRHANDLER_NULL || real.Comm_split(MPI_COMM_SELF, 0, 0, &substitute) != MPI_SUCCESS)
-        return error_raise_class(MPI_COMM_WORLD, error_class);
-    PMPI_Comm_set_errhandler(substitute, comm->errhandler);
-    error_raise_class(substitute, error_class);
-    real.Comm_free(&substitute);
+    lock_take();
+    has_substitute = has_substitute || real.Comm_split(MPI_COMM_SELF, 0, 0, &substitute) == MPI_SUCCESS;
+    bool usable = has_substitute && comm->errhandler != MPI_ERRHANDLER_NULL &&
+                  PMPI_Comm_set_errhandler(substitute, comm->errhandler) == MPI_SUCCESS;
+    error_raise_class(usable ? substitute : MPI_COMM_WORLD, error_class);
+    lock_drop();
     return error_class;
 }
 

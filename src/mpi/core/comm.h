@@ -57,6 +57,9 @@ bool comm_is_held(const struct communicator *comm);
 int comm_raise(const struct communicator *comm, enum status status);
 int comm_raise_class(const struct communicator *comm, int error_class);
 
+/* Frees what those two have made, while the MPI is still there. */
+void comm_free_substitute(void);
+
 /* NULL unless that rank takes part in the transport. These two take NULL for `comm`. */
 struct neighbour *comm_neighbour(const struct communicator *comm, int rank);
 

@@ -6,6 +6,7 @@
 #include "cuda/pool.h"
 #include "cuda/scratch.h"
 #include "mpi/core/comm.h"
+#include "mpi/core/errhandler.h"
 #include "mpi/core/freed.h"
 #include "mpi/core/lock.h"
 #include "mpi/core/request.h"
@@ -49,6 +50,7 @@ static int at_finalize(MPI_Comm comm, int keyval, void *value, void *state)
     request_keep_spares(false);
     remove_user();
     progress_stop_world();
+    comm_free_substitute();
     return MPI_SUCCESS;
 }
 
@@ -85,6 +87,7 @@ int lifetime_after_init(int rc)
 
 int lifetime_finalize(void)
 {
+    errhandler_stop_deferring();
     int rc = real.Finalize();
     if (rc != MPI_SUCCESS)
         return rc;

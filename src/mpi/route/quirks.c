@@ -16,6 +16,7 @@ static const struct quirks families[] = {
                       .needs_senders_layout = true,
                       .moves_only_when_tested = true,
                       .disconnect_awaits_requests = true,
+                      .returns_handlers_code = true,
                       .requests_max = 128000, /* of 262,144, since an operation of the shim's takes two */
                       .fortran_key_offset = 1},
 };

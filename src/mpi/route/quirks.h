@@ -28,6 +28,9 @@ struct quirks {
     /* MPI_Comm_disconnect waits until every request on the communicator has been given back. */
     bool disconnect_awaits_requests;
 
+    /* A call returns the code that its error handler has left, if the handler changes it. */
+    bool returns_handlers_code;
+
     /* The most operations of the shim's that it has room for. It aborts past its own limit. */
     size_t requests_max;
 

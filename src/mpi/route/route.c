@@ -9,6 +9,8 @@
 #include "mpi/route/route_log.h"
 #include "real.h"
 
+bool route_direct_preferred;
+
 static bool cuda_aware, mixes_memory;
 
 static void log_decision(const char *reason)
@@ -30,6 +32,7 @@ void route_start(void)
         evidence = evidence_gather(&library);
     cuda_aware = evidence.cuda_aware;
     mixes_memory = cuda_aware && evidence_of_mixing();
+    route_direct_preferred = route_forces_direct() || (settings_get()->route == ROUTE_SETTING_AUTO && cuda_aware);
     if (cuda_aware && route_prefers_direct())
         reach_start();
     if (route_prefers_direct())
@@ -40,11 +43,6 @@ void route_start(void)
 bool route_forces_direct(void)
 {
     return settings_get()->route == ROUTE_SETTING_DIRECT;
-}
-
-bool route_prefers_direct(void)
-{
-    return route_forces_direct() || (settings_get()->route == ROUTE_SETTING_AUTO && cuda_aware);
 }
 
 static enum route choose_from(struct route_choice *choice, enum route route)

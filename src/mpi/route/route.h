@@ -21,7 +21,11 @@ struct route_choice {
 void route_start(void);
 
 /* Whether contiguous device buffers go direct. The same-node transport then stays out of the way. */
-bool route_prefers_direct(void);
+extern bool route_direct_preferred;
+static inline bool route_prefers_direct(void)
+{
+    return route_direct_preferred;
+}
 
 /* Whether GPUFERRY_ROUTE hands the MPI all that it can. */
 bool route_forces_direct(void);
