@@ -205,6 +205,9 @@
 /* Stand-in requests kept for reuse: making one costs more than a small message. */
 #define REQUEST_SPARES_MAX 4096
 
+/* Entries kept for a dormant rank's next receives: enough for a halo exchange, in about 25 KiB. */
+#define EARLY_ENTRIES_KEPT 256
+
 /* The freed requests that a call looks at when it need not look at all, which keeps their cost constant. */
 #define FREED_POLLS 2
 

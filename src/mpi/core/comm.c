@@ -13,6 +13,7 @@
 
 /* The table is one of the users of each of the others. */
 static struct communicator world, *others;
+static _Atomic uint64_t removals; /* from the table */
 static _Thread_local int paused;
 
 /* What this thread is freeing: attribute destructors may still use it, while other threads may be given its handle. */
@@ -25,13 +26,35 @@ static struct communicator *find_listed(MPI_Comm handle)
     return comm;
 }
 
+static void unlist(struct communicator *comm)
+{
+    HASH_DEL(others, comm);
+    removals++;
+}
+
+/* Threads that each keep to a communicator do not meet at the lock. */
+static struct communicator *find_recent(MPI_Comm handle)
+{
+    static _Thread_local struct {
+        MPI_Comm handle;
+        struct communicator *comm;
+        uint64_t removals;
+    } recent;
+    if (recent.comm && recent.handle == handle && recent.removals == removals)
+        return recent.comm;
+    lock_take();
+    recent.handle = handle;
+    recent.comm = find_listed(handle);
+    recent.removals = removals;
+    lock_drop();
+    return recent.comm;
+}
+
 struct communicator *comm_find(MPI_Comm handle)
 {
     if (handle == MPI_COMM_WORLD)
         return &world;
-    lock_take();
-    struct communicator *comm = find_listed(handle);
-    lock_drop();
+    struct communicator *comm = find_recent(handle);
     for (struct communicator *other = comm ? NULL : dying; other && !comm; other = other->outer_dying)
         if (other->handle == handle)
             comm = other;
@@ -87,24 +110,17 @@ static struct communicator *allocate(MPI_Comm handle, int neighbours)
 
 void comm_retain(struct communicator *comm)
 {
-    if (comm == &world)
-        return;
-    lock_take();
-    comm->users++;
-    lock_drop();
+    if (comm != &world)
+        lock_free_add(&comm->users, 1);
 }
 
 void comm_release(struct communicator *comm)
 {
-    if (!comm || comm == &world)
+    if (!comm || comm == &world || lock_free_add(&comm->users, -1) > 0)
         return;
     lock_take();
-    bool last = --comm->users == 0;
-    if (last)
-        handover_forget(comm);
+    handover_forget(comm);
     lock_drop();
-    if (!last)
-        return;
     if (comm->freed && comm->errhandler != MPI_ERRHANDLER_NULL)
         PMPI_Errhandler_free(&comm->errhandler);
     ballot_leave(&comm->ballot);
@@ -113,10 +129,7 @@ void comm_release(struct communicator *comm)
 
 bool comm_is_held(const struct communicator *comm)
 {
-    lock_take();
-    bool held = comm->users > 1;
-    lock_drop();
-    return held;
+    return comm->users > 1;
 }
 
 /* An entry with the same handle is left over from a call that the MPI refused. */
@@ -125,7 +138,7 @@ static bool list(struct communicator *comm)
     lock_take();
     struct communicator *stale = find_listed(comm->handle);
     if (stale)
-        HASH_DEL(others, stale);
+        unlist(stale);
     HASH_ADD(hh, others, handle, sizeof comm->handle, comm);
     bool listed = TABLE_ADDED(comm);
     if (listed)
@@ -146,7 +159,7 @@ enum status comm_hold(MPI_Comm handle, struct communicator **held)
         comm = NULL;
     }
     if ((*held = comm))
-        comm->users++;
+        comm_retain(comm);
     lock_drop();
     return comm ? STATUS_OK : status_no_memory("the table of communicators");
 }
@@ -212,6 +225,7 @@ void comm_stop(void)
 {
     struct communicator *comm = others;
     HASH_CLEAR(hh, others);
+    removals++;
     for (struct communicator *next; comm; comm = next) {
         next = comm->hh.next;
         comm_release(comm);
@@ -314,7 +328,7 @@ int comm_destroy(int (*destroy)(MPI_Comm *), MPI_Comm *handle)
     lock_take();
     struct communicator *comm = handle ? find_listed(*handle) : NULL;
     if (comm)
-        HASH_DEL(others, comm);
+        unlist(comm);
     bool in_use = comm && comm->users > 1;
     lock_drop();
     if (!comm)

@@ -22,7 +22,7 @@ struct neighbour {
     struct handover_peer handover;
 };
 
-/* The fields that change are under the lock. */
+/* The fields that change are under the lock, but for the atomic counts. */
 struct communicator {
     MPI_Comm handle;
     uint64_t id;
@@ -30,7 +30,7 @@ struct communicator {
     bool lost_count; /* a constructor has failed, perhaps on this rank alone */
     bool freed;
     MPI_Errhandler errhandler; /* kept when it is freed */
-    size_t users;
+    atomic_uint users;
     int size;
     int own_rank;
     int count;
@@ -66,7 +66,8 @@ struct neighbour *comm_neighbour(const struct communicator *comm, int rank);
 /* Whether a receive from `source`, which may be MPI_ANY_SOURCE, can match a neighbour's message. */
 static inline bool comm_is_near(const struct communicator *comm, int source)
 {
-    return comm && comm->count > 0 && (source == MPI_ANY_SOURCE || comm_neighbour(comm, source));
+    return comm && comm->count > 0 && source != comm->own_rank &&
+           (source == MPI_ANY_SOURCE || comm_neighbour(comm, source));
 }
 
 /* For a communicator whose ranks are all local: each one's local rank. False, on all of them, if any has declined. */

@@ -7,9 +7,11 @@
 
 #include <stdlib.h>
 
+#include "base/tuning.h"
 #include "mpi/core/lock.h"
 #include "mpi/datatype/bytes.h"
 
+/* An MPI gives out the same few handles again and again, so some entries are kept idle, with no communicator. */
 struct entry {
     MPI_Request handle;
     uint64_t serial;
@@ -29,42 +31,65 @@ bool early_begin(struct early *early, MPI_Comm handle, int source, int tag, bool
     *early = (struct early){.source = source, .tag = tag, .no_room = no_room};
     if (!comm_is_near(comm, source))
         return true;
-    if (handover_is_awake())
+    if (handover_is_awake() || !handover_block(comm, tag))
         return false;
-    lock_take();
-    if (!handover_is_awake()) {
-        comm_retain(early->comm = comm);
-        handover_block(comm, tag);
-    }
-    lock_drop();
-    return early->comm != NULL;
+    comm_retain(early->comm = comm);
+    return true;
 }
 
-void early_end(const struct early *early, bool took, const MPI_Status *status)
+void early_end_watched(const struct early *early, bool took, const MPI_Status *status)
 {
-    if (!early->comm)
-        return;
     bool told = status && status != MPI_STATUS_IGNORE && !early->lacks_status;
-    lock_take();
-    if (took && (told ? bytes_none_in(status) : early->no_room))
+    if (took && (told ? bytes_none_in(status) : early->no_room)) {
+        lock_take();
         handover_note_empty_seen(early->comm, told ? status->MPI_SOURCE : early->source,
                                  told ? status->MPI_TAG : early->tag);
+        lock_drop();
+    }
     handover_unblock(early->comm, early->tag);
-    lock_drop();
     comm_release(early->comm);
 }
 
-static struct entry *find(MPI_Request handle)
+static struct entry *find_any(MPI_Request handle)
 {
     struct entry *entry;
     HASH_FIND(hh, table, &handle, sizeof handle, entry);
     return entry;
 }
 
+static struct entry *find(MPI_Request handle)
+{
+    struct entry *entry = find_any(handle);
+    return entry && entry->early.comm ? entry : NULL;
+}
+
+static struct entry *add(MPI_Request handle)
+{
+    struct entry *entry = calloc(1, sizeof *entry);
+    if (!entry)
+        return NULL;
+    entry->handle = handle;
+    HASH_ADD(hh, table, handle, sizeof handle, entry);
+    if (TABLE_ADDED(entry))
+        return entry;
+    free(entry);
+    return NULL;
+}
+
+static void recount(int change)
+{
+    ASSERT(lock_held());
+    atomic_store_explicit(&early_count, atomic_load_explicit(&early_count, memory_order_relaxed) + (size_t)change,
+                          memory_order_relaxed);
+}
+
 static void drop(struct entry *entry)
 {
+    recount(-1);
+    entry->early.comm = NULL;
+    if (HASH_COUNT(table) <= EARLY_ENTRIES_KEPT)
+        return;
     HASH_DEL(table, entry);
-    atomic_store_explicit(&early_count, HASH_COUNT(table), memory_order_relaxed);
     free(entry);
 }
 
@@ -85,24 +110,21 @@ int early_persistent(const struct early *early, int rc)
     return rc;
 }
 
-int early_pending(const struct early *early, int rc, const MPI_Request *handle)
+int early_pending_watched(const struct early *early, int rc, const MPI_Request *handle)
 {
-    struct entry *entry = early->comm && rc == MPI_SUCCESS ? malloc(sizeof *entry) : NULL;
-    if (!entry)
+    if (rc != MPI_SUCCESS)
         return early_persistent(early, rc);
     lock_take();
-    struct entry *stale = find(*handle);
-    if (stale)
-        complete(stale, false, NULL);
-    *entry = (struct entry){.handle = *handle, .serial = next_serial++, .early = *early};
-    HASH_ADD(hh, table, handle, sizeof entry->handle, entry);
-    atomic_store_explicit(&early_count, HASH_COUNT(table), memory_order_relaxed);
-    bool added = TABLE_ADDED(entry);
+    struct entry *entry = find_any(*handle);
+    struct early stale = entry ? entry->early : (struct early){0};
+    if (entry || (entry = add(*handle))) {
+        entry->serial = next_serial++;
+        entry->early = *early;
+        recount(!stale.comm);
+    }
     lock_drop();
-    if (added)
-        return rc;
-    free(entry);
-    return early_persistent(early, rc);
+    early_end(&stale, false, NULL);
+    return entry ? rc : early_persistent(early, rc);
 }
 
 void early_cancel(const MPI_Request *handle)

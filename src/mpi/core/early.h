@@ -21,11 +21,20 @@ struct early {
 bool early_begin(struct early *early, MPI_Comm comm, int source, int tag, bool no_room);
 
 /* For a call that is over. `took` says that it took a message; `status` may be MPI_STATUS_IGNORE. */
-void early_end(const struct early *early, bool took, const MPI_Status *status);
+void early_end_watched(const struct early *early, bool took, const MPI_Status *status);
+static inline void early_end(const struct early *early, bool took, const MPI_Status *status)
+{
+    if (early->comm)
+        early_end_watched(early, took, status);
+}
 
 /* For a call that returned `rc`, and a request: one that is pending, or one that can be started at any time. */
-int early_pending(const struct early *early, int rc, const MPI_Request *handle);
 int early_persistent(const struct early *early, int rc);
+int early_pending_watched(const struct early *early, int rc, const MPI_Request *handle);
+static inline int early_pending(const struct early *early, int rc, const MPI_Request *handle)
+{
+    return early->comm ? early_pending_watched(early, rc, handle) : rc;
+}
 
 extern atomic_size_t early_count;
 

@@ -19,7 +19,7 @@ static int class_of(int tag)
     return (int)((unsigned)tag % TAG_CLASSES);
 }
 
-static unsigned *early_in(struct communicator *comm, int tag)
+static atomic_uint *early_in(struct communicator *comm, int tag)
 {
     return &comm->handover.early[tag < 0 ? TAG_CLASSES : class_of(tag)];
 }
@@ -37,7 +37,7 @@ static struct empty_counts *counts_of(struct neighbour *neighbour)
 
 static void publish_classes(const struct communicator *comm)
 {
-    const unsigned *early = comm->handover.early;
+    const atomic_uint *early = comm->handover.early;
     uint64_t open = 0;
     for (int tag_class = 0; tag_class < TAG_CLASSES && !early[TAG_CLASSES]; tag_class++)
         open |= (uint64_t)!early[tag_class] << tag_class;
@@ -131,15 +131,24 @@ void handover_note_empty_seen(const struct communicator *comm, int source, int t
         board_write(count_key(comm, from->local_rank, class_of(tag)), seen);
 }
 
-void handover_block(struct communicator *comm, int tag)
+/*
+ * Threads that only pass host memory share no lock. Each changes the count and then reads the flag, and the one that
+ * wakes the rank sets the flag and then reads the counts, so at least one of the two sees what the other has done.
+ */
+bool handover_block(struct communicator *comm, int tag)
 {
-    ASSERT(lock_held() && !handover_is_awake());
-    ++*early_in(comm, tag);
+    lock_free_add(early_in(comm, tag), 1);
+    if (!handover_awake)
+        return true;
+    handover_unblock(comm, tag);
+    return false;
 }
 
 void handover_unblock(struct communicator *comm, int tag)
 {
-    ASSERT(lock_held());
-    if (--*early_in(comm, tag) == 0 && handover_is_awake())
-        publish_classes(comm);
+    if (lock_free_add(early_in(comm, tag), -1) > 0 || !handover_awake)
+        return;
+    lock_take();
+    publish_classes(comm);
+    lock_drop();
 }

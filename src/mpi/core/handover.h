@@ -21,7 +21,7 @@ struct communicator;
 struct neighbour;
 
 struct handover_comm {
-    unsigned early[TAG_CLASSES + 1]; /* the last is for MPI_ANY_TAG */
+    atomic_uint early[TAG_CLASSES + 1]; /* the last is for MPI_ANY_TAG */
 };
 
 /* Each mask has a bit for each class. */
@@ -53,6 +53,10 @@ void handover_note_empty_sent(struct neighbour *to, int tag, bool repeated);
 /* For one that turns out to have been noted twice. */
 void handover_recount_empty_sent(struct neighbour *to, int tag);
 
+/* Bracket an early receive or probe. The first is false, and needs no second, if the rank has woken. */
+bool handover_block(struct communicator *comm, int tag);
+void handover_unblock(struct communicator *comm, int tag);
+
 /* The caller of the rest holds the lock. */
 
 /* Why that neighbour may not be sent a token with this tag now, or NULL. */
@@ -60,10 +64,6 @@ const char *handover_refusal(const struct communicator *comm, struct neighbour *
 
 /* For a zero-length message that is no token, once it has been matched. */
 void handover_note_empty_seen(const struct communicator *comm, int source, int tag);
-
-/* Bracket an early receive or probe. */
-void handover_block(struct communicator *comm, int tag);
-void handover_unblock(struct communicator *comm, int tag);
 
 /* For a communicator that is new, and one that has gone. */
 void handover_publish(struct communicator *comm);

@@ -5,6 +5,7 @@
 #ifndef GPUFERRY_MPI_CORE_LOCK_H
 #define GPUFERRY_MPI_CORE_LOCK_H
 
+#include <stdatomic.h>
 #include <stdbool.h>
 
 #include "base/assertion.h"
@@ -43,6 +44,16 @@ static inline void lock_drop(void)
     LOCK_COUNT(-1);
     if (lock_needed)
         lock_release();
+}
+
+/* Changes a count without the lock, and returns the result. It too costs something only where the lock is needed. */
+static inline unsigned lock_free_add(atomic_uint *count, int change)
+{
+    if (lock_needed)
+        return *count += (unsigned)change;
+    unsigned sum = atomic_load_explicit(count, memory_order_relaxed) + (unsigned)change;
+    atomic_store_explicit(count, sum, memory_order_relaxed);
+    return sum;
 }
 
 #endif

@@ -11,7 +11,7 @@
 
 static struct request *table, *spares;
 static size_t spare_count, spare_limit;
-static atomic_size_t out_count;
+atomic_size_t requests_out;
 
 static void set_state(struct request *request, enum request_state state)
 {
@@ -74,14 +74,14 @@ static struct request *create(void)
 static void count_out(int change)
 {
     ASSERT(lock_held());
-    atomic_store_explicit(&out_count, atomic_load_explicit(&out_count, memory_order_relaxed) + (size_t)change,
+    atomic_store_explicit(&requests_out, atomic_load_explicit(&requests_out, memory_order_relaxed) + (size_t)change,
                           memory_order_relaxed);
 }
 
 enum status request_reserve(struct request **request)
 {
     *request = NULL;
-    if (atomic_load_explicit(&out_count, memory_order_relaxed) >= quirks.requests_max)
+    if (atomic_load_explicit(&requests_out, memory_order_relaxed) >= quirks.requests_max)
         return status_fail(STATUS_NO_MEMORY,
                            "Complete some requests sooner. With GPUFERRY_IPC=off, those on host memory do not count.",
                            "%zu requests are pending, and this MPI has room for no more", quirks.requests_max);
@@ -142,11 +142,6 @@ void request_adopt(struct request *request, const struct request_kind *kind, voi
     request->kind = kind;
     request->owner = owner;
     *handle = request->handle;
-}
-
-bool request_any(void)
-{
-    return atomic_load_explicit(&out_count, memory_order_relaxed) > 0;
 }
 
 struct request *request_lookup(MPI_Request handle)

@@ -89,7 +89,11 @@ void request_adopt(struct request *request, const struct request_kind *kind, voi
 bool request_find(MPI_Request handle, const struct request_kind *kind, void **owner, MPI_Request *inner);
 
 /* Whether any stand-in is out. */
-bool request_any(void);
+extern atomic_size_t requests_out;
+static inline bool request_any(void)
+{
+    return atomic_load_explicit(&requests_out, memory_order_relaxed) > 0;
+}
 
 /* NULL for a handle that is not a stand-in. The caller of request_lookup holds the lock. */
 struct request *request_of(const MPI_Request *handle);

@@ -138,7 +138,7 @@ static int add_result(const struct request *request, int rc, MPI_Status *statuse
     return first_error ? MPI_ERR_IN_STATUS : rc;
 }
 
-static int real_all(const struct batch *batch, int *flag, MPI_Status *statuses)
+static inline int real_all(const struct batch *batch, int *flag, MPI_Status *statuses)
 {
     progress_hand_over();
     if (batch->mode == WAIT_BLOCK)
@@ -284,7 +284,8 @@ static int test_others(const struct batch *batch, MPI_Status *statuses)
     return rc;
 }
 
-static int complete_all(enum wait_mode mode, int count, MPI_Request *handles, int *flag, MPI_Status *statuses)
+static __attribute__((noinline)) int complete_batch(enum wait_mode mode, int count, MPI_Request *handles, int *flag,
+                                                    MPI_Status *statuses)
 {
     struct batch batch;
     enum status opened = batch_open(&batch, mode, count, handles);
@@ -306,6 +307,13 @@ static int complete_all(enum wait_mode mode, int count, MPI_Request *handles, in
     if (rc == MPI_SUCCESS ? !*flag : !error_is(rc, MPI_ERR_IN_STATUS))
         return batch_close(&batch, 0, rc);
     return retire_all(&batch, rc, statuses);
+}
+
+static int complete_all(enum wait_mode mode, int count, MPI_Request *handles, int *flag, MPI_Status *statuses)
+{
+    if (request_any())
+        return complete_batch(mode, count, handles, flag, statuses);
+    return real_all(&(struct batch){.mode = mode, .count = count, .handles = handles}, flag, statuses);
 }
 
 static int real_any(const struct batch *batch, int *index, int *flag, MPI_Status *status)

@@ -22,12 +22,8 @@ bool type_is_named(MPI_Datatype type)
     return true;
 }
 
-bool type_is_empty(MPI_Count count, MPI_Datatype type)
+bool type_has_no_data(MPI_Datatype type)
 {
-    if (count <= 0 || !type_is_set(type))
-        return count == 0;
-    if (type_is_known(type))
-        return false;
     type_is_named(type);
     return has_no_size(type);
 }

@@ -26,13 +26,19 @@ static inline bool type_is_known(MPI_Datatype type)
 /* Whether the type is predefined, and so is never freed. */
 bool type_is_named(MPI_Datatype type);
 
-/* Whether these arguments describe no bytes. False for those that the MPI will reject. */
-bool type_is_empty(MPI_Count count, MPI_Datatype type);
-
 /* False for MPI_DATATYPE_NULL, and for the zero that an unset handle usually holds. */
 static inline bool type_is_set(MPI_Datatype type)
 {
     return type != MPI_DATATYPE_NULL && type != (MPI_Datatype)0;
+}
+
+/* Whether these arguments describe no bytes. False for those that the MPI will reject. */
+bool type_has_no_data(MPI_Datatype type);
+static inline bool type_is_empty(MPI_Count count, MPI_Datatype type)
+{
+    if (count <= 0 || !type_is_set(type))
+        return count == 0;
+    return !type_is_known(type) && type_has_no_data(type);
 }
 
 #endif

@@ -19,7 +19,7 @@ enum cause { FOR_NOTHING, FOR_DEVICE, FOR_COPY };
 /* When the call that starts a send waits for it. Only one that does so at once may block in the MPI. */
 enum waiting { WAITS_NEVER, WAITS_LATER, WAITS_AT_ONCE };
 
-static int real_send(enum send_mode mode, const struct transfer *wire, bool blocking, MPI_Request *inner)
+static inline int real_send(enum send_mode mode, const struct transfer *wire, bool blocking, MPI_Request *inner)
 {
 #define BY_MODE(standard, buffered, synchronous, ready)                                                                \
     (mode == SEND_BUFFERED      ? real.buffered                                                                        \
@@ -38,18 +38,13 @@ static int real_send(enum send_mode mode, const struct transfer *wire, bool bloc
 #undef BY_MODE
 }
 
-static struct neighbour *find_neighbour(const struct transfer *transfer, struct communicator **comm)
+struct neighbour *send_neighbour(const struct transfer *transfer, struct communicator **comm)
 {
     *comm = comm_find(transfer->comm);
     return transfer->tag >= 0 ? comm_neighbour(*comm, transfer->peer) : NULL;
 }
 
-struct neighbour *send_empty_to(const struct transfer *transfer, struct communicator **comm)
-{
-    return type_is_empty(transfer->count, transfer->type) ? find_neighbour(transfer, comm) : NULL;
-}
-
-static int send_host(enum send_mode mode, const struct transfer *transfer, bool blocking, MPI_Request *inner)
+static inline int send_host(enum send_mode mode, const struct transfer *transfer, bool blocking, MPI_Request *inner)
 {
     struct communicator *comm;
     struct neighbour *to = send_empty_to(transfer, &comm);
@@ -58,7 +53,7 @@ static int send_host(enum send_mode mode, const struct transfer *transfer, bool 
     return real_send(mode, transfer, blocking, inner);
 }
 
-static enum cause cause_for(enum send_mode mode, const struct transfer *transfer)
+static inline enum cause cause_for(enum send_mode mode, const struct transfer *transfer)
 {
     if (transfer_on_device(transfer))
         return FOR_DEVICE;
@@ -245,7 +240,7 @@ static bool describe_peer(struct sending *sending, size_t bytes, struct route_ch
     struct route_facts *facts = &choice->facts;
     struct communicator *comm;
     handover_wake();
-    if (!handover_is_awake() || !(sending->to = find_neighbour(sending->transfer, &comm)))
+    if (!handover_is_awake() || !(sending->to = send_neighbour(sending->transfer, &comm)))
         return false;
     int receiver = sending->to->local_rank;
     lock_take();

@@ -4,6 +4,7 @@
 
 #include "mpi/core/comm.h"
 #include "mpi/core/progress.h"
+#include "mpi/datatype/type.h"
 #include "mpi/p2p/transfer.h"
 #include "mpi/stage/bounce.h"
 #include "node/node_send.h"
@@ -36,8 +37,14 @@ int send_nonblocking(enum send_mode mode, const struct transfer *transfer, MPI_R
 /* The same, within a call that will wait for the request. */
 int send_awaited(enum send_mode mode, const struct transfer *transfer, MPI_Request *handle);
 
+/* The neighbour, if any, that a send goes to. */
+struct neighbour *send_neighbour(const struct transfer *transfer, struct communicator **comm);
+
 /* The neighbour, if any, that could take this send from host memory for a token. */
-struct neighbour *send_empty_to(const struct transfer *transfer, struct communicator **comm);
+static inline struct neighbour *send_empty_to(const struct transfer *transfer, struct communicator **comm)
+{
+    return type_is_empty(transfer->count, transfer->type) ? send_neighbour(transfer, comm) : NULL;
+}
 
 /* For a request from send_nonblocking, or a null one. It does not wait. */
 bool send_has_copied(MPI_Request handle);
