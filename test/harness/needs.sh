@@ -16,7 +16,7 @@ skip() {
             record skip "$TEST_FILE" "$1" "$reason"
         fi
         return 0
-    done < <(sed 's/ *| */|/g' "$SOURCE/test/harness/skips.list")
+    done <<<"$(sed 's/ *| */|/g' "$SOURCE/test/harness/skips.list")" # a pipe would break at an early return
     record FAIL "$TEST_FILE" "$1" "skipped for want of '$2', which test/harness/skips.list does not allow"
 }
 
