@@ -67,7 +67,7 @@ CUresult register_remove(unregister_function *next, void *start)
     struct registration *registration = registration_to_undo((uintptr_t)start, by_mpi);
     if (registration && registration->pin.shared)
         result = repin_leave(registration);
-    else if (!registration || registration_pinned(registration))
+    else if (registration ? registration_pinned(registration) : !registration_undo_lapsed((uintptr_t)start))
         result = next(start);
     if (registration && result == CUDA_SUCCESS)
         registration_remove(registration);

@@ -8,6 +8,7 @@
 struct site {
     uintptr_t start;
     struct registration *registrations;
+    size_t lapsed;
     UT_hash_handle hh;
 };
 
@@ -33,15 +34,36 @@ static struct site *site_add(uintptr_t start)
     return NULL;
 }
 
+static void site_remove_if_empty(struct site *site)
+{
+    if (site->registrations || site->lapsed)
+        return;
+    HASH_DEL(sites, site);
+    free(site);
+}
+
 void registration_remove(struct registration *registration)
 {
     struct site *site = site_at(registration->range.start);
     LL_DELETE(site->registrations, registration);
     free(registration);
-    if (!site->registrations) {
-        HASH_DEL(sites, site);
-        free(site);
-    }
+    site_remove_if_empty(site);
+}
+
+void registration_lapse(struct registration *registration)
+{
+    site_at(registration->range.start)->lapsed++;
+    registration_remove(registration);
+}
+
+bool registration_undo_lapsed(uintptr_t start)
+{
+    struct site *site = site_at(start);
+    if (!site || !site->lapsed)
+        return false;
+    site->lapsed--;
+    site_remove_if_empty(site);
+    return true;
 }
 
 /* A pin whose ID the driver failed to give is never taken for lost. */
@@ -108,7 +130,7 @@ struct registration *registration_to_undo(uintptr_t start, bool by_mpi)
 {
     settle(start);
     struct site *site = site_at(start);
-    if (!site)
+    if (!site || !site->registrations)
         return NULL;
     CUcontext current = context_current().handle;
     struct registration *chosen = site->registrations;

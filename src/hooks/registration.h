@@ -21,7 +21,6 @@ struct registration {
     uint64_t age; /* the lower, the older */
     bool by_mpi;
     bool refused; /* the driver alone would have refused it, for the sake of an earlier one */
-    bool lapsed;  /* its caller may never undo it, so it keeps no pin alive */
 
     struct registration_pin {
         struct range range; /* empty if the memory is pageable */
@@ -46,6 +45,10 @@ static inline bool registration_pinned(const struct registration *registration)
 /* A new registration in the current context, with no pin; NULL if memory has run out. */
 struct registration *registration_add(struct range range, unsigned flags, bool by_mpi);
 void registration_remove(struct registration *registration);
+
+/* Removes one that its caller may never undo. It is only counted, so that an unregister of its start still succeeds. */
+void registration_lapse(struct registration *registration);
+bool registration_undo_lapsed(uintptr_t start);
 
 /* The pin that the driver has just made over `range`, in the current context. */
 struct registration_pin registration_new_pin(struct range range, bool shared);

@@ -71,14 +71,6 @@ static bool pin_chain(struct group chain, struct range covered)
     return pinned;
 }
 
-static bool all_lapsed(struct group group)
-{
-    for (size_t i = 0; i < group.count; i++)
-        if (!group.registrations[i]->lapsed)
-            return false;
-    return true;
-}
-
 /* Pins the registrations that are not. One that cannot be stays pageable, where copies still work. */
 static void pin_all(struct group group)
 {
@@ -86,15 +78,11 @@ static void pin_all(struct group group)
         struct range covered;
         struct group chain = first_chain(group, &covered);
         group = (struct group){group.registrations + chain.count, group.count - chain.count};
-        bool lapsed = all_lapsed(chain);
-        if (registration_pinned(chain.registrations[0]) || (!lapsed && pin_chain(chain, covered)))
-            continue;
-        if (once_per_node(lapsed ? "pin lapsed" : "pin lost"))
+        if (!registration_pinned(chain.registrations[0]) && !pin_chain(chain, covered) && once_per_node("pin lost"))
             message_log(LOG_WARN,
-                        "%zu bytes at %p %s. Copies to and from them still work, but kernels cannot use them.",
-                        covered.end - covered.start, (void *)covered.start,
-                        lapsed ? "were registered more than once, and the first unregister has unpinned them"
-                               : "could not be pinned again after an overlapping registration");
+                        "%zu bytes at %p could not be pinned again after an overlapping registration. Copies to and "
+                        "from them still work, but kernels cannot use them.",
+                        covered.end - covered.start, (void *)covered.start);
     }
 }
 
@@ -207,24 +195,59 @@ static bool repeats(const struct registration *later, const struct registration 
 {
     bool inside =
         later->age > first->age && later->range.start > first->range.start && later->range.end <= first->range.end;
-    return later->refused && !later->by_mpi && !first->by_mpi && (inside || later->range.start == first->range.start);
+    return later != first && later->refused && !later->by_mpi && !first->by_mpi &&
+           (inside || later->range.start == first->range.start);
+}
+
+static struct group lapse_repeats(struct group group, const struct registration *first)
+{
+    size_t kept = 0;
+    for (size_t i = 0; i < group.count; i++) {
+        struct range range = group.registrations[i]->range;
+        if (!repeats(group.registrations[i], first)) {
+            group.registrations[kept++] = group.registrations[i];
+            continue;
+        }
+        registration_lapse(group.registrations[i]);
+        if (once_per_node("pin lapsed"))
+            message_log(LOG_WARN,
+                        "%zu bytes at %p were registered more than once, and the first unregister has unpinned them. "
+                        "Copies to and from them still work, but kernels cannot use them. If one must, set "
+                        "GPUFERRY_HOOKS=off.",
+                        range.end - range.start, (void *)range.start);
+    }
+    return (struct group){group.registrations, kept};
 }
 
 /* Whether the others still need the whole pin, in one chain. */
 static bool covered_without(struct group group, const struct registration *leaver)
 {
     uintptr_t reached = leaver->pin.range.start;
-    bool needed = false;
     for (size_t i = 0; i < group.count; i++) {
-        struct range range = group.registrations[i]->range;
-        if (group.registrations[i] == leaver || abandoned(group.registrations[i]))
+        const struct registration *other = group.registrations[i];
+        if (other == leaver || repeats(other, leaver) || abandoned(other))
             continue;
-        if (range.start >= reached && range.start != leaver->pin.range.start)
+        if (other->range.start >= reached && other->range.start != leaver->pin.range.start)
             return false;
-        reached = range.end > reached ? range.end : reached;
-        needed |= !group.registrations[i]->lapsed;
+        reached = other->range.end > reached ? other->range.end : reached;
     }
-    return needed && reached == leaver->pin.range.end;
+    return reached == leaver->pin.range.end;
+}
+
+static CUresult shrink_pin(struct group group, const struct registration *leaver)
+{
+    /* The caller is about to free its part, so the pin must go even if a context has faulted. */
+    gate_close(false);
+    CUresult result = unpin_all(group);
+    if (result == CUDA_SUCCESS) {
+        group = remaining(lapse_repeats(group, leaver), leaver);
+        pin_all(group);
+    }
+    gate_open();
+    if (result == CUDA_SUCCESS && group.count > 0 && gate_saw_graphs() && once_per_node("pin replaced"))
+        message_log(LOG_WARN, "one of several overlapping registrations was undone, so the rest were pinned again. "
+                              "A CUDA graph that copies to or from them must be made again, or it will fault.");
+    return result;
 }
 
 CUresult repin_leave(struct registration *registration)
@@ -234,22 +257,11 @@ CUresult repin_leave(struct registration *registration)
     if (!group.registrations)
         return CUDA_ERROR_OUT_OF_MEMORY;
 
-    for (size_t i = 0; i < group.count; i++)
-        group.registrations[i]->lapsed |= repeats(group.registrations[i], registration);
-
     CUresult result = CUDA_SUCCESS;
-    if (!covered_without(group, registration)) {
-        /* The caller is about to free its part, so the pin must go even if a context has faulted. */
-        gate_close(false);
-        result = unpin_all(group);
-        group = remaining(group, registration);
-        if (result == CUDA_SUCCESS)
-            pin_all(group);
-        gate_open();
-        if (!all_lapsed(group) && gate_saw_graphs() && once_per_node("pin replaced"))
-            message_log(LOG_WARN, "one of several overlapping registrations was undone, so the rest were pinned again. "
-                                  "A CUDA graph that copies to or from them must be made again, or it will fault.");
-    }
+    if (covered_without(group, registration))
+        lapse_repeats(group, registration);
+    else
+        result = shrink_pin(group, registration);
     free(group.registrations);
     return result;
 }

@@ -2,10 +2,9 @@
  * load BLOCKS...: what large datatypes cost. Prints the time of a first and a later MPI_Pack from device memory and the
  * heap that the first left in use, and checks the bytes against the MPI's own.
  */
-#include <malloc.h>
-
 #include "base/clock.h"
 #include "datatype/same.h"
+#include "support/heap.h"
 #include "support/mpi_random_type.h"
 
 static MPI_Datatype list(int blocks, bool in_bytes)
@@ -37,16 +36,6 @@ static MPI_Datatype nest(int levels)
         random_type_free(&inner);
     }
     return type;
-}
-
-static double heap_mib(void)
-{
-#if __GLIBC_PREREQ(2, 33)
-    struct mallinfo2 heap = mallinfo2();
-#else
-    struct mallinfo heap = mallinfo();
-#endif
-    return ((double)heap.uordblks + (double)heap.hblkhd) / (1 << 20);
 }
 
 static double pack_ms(const void *buffer, MPI_Datatype type, struct twin packed, void *to)

@@ -1,6 +1,7 @@
 /* Registrations of memory that is registered already. */
 #include "hooks/host.h"
 #include "hooks/transport.h"
+#include "support/heap.h"
 
 enum { UNITS = 16 };
 
@@ -110,6 +111,39 @@ static void unregistered_once(void)
         host_expect_copies(unit(0), UNITS * UNIT);
         expect_spans(NULL, 0);
     }
+}
+
+/* Another registration that touches a repeat keeps no more of it pinned than its own range. */
+static void repeat_beside_another(void)
+{
+    static const struct span other = {5, 8};
+    for (int mpis = 0; mpis < 2; mpis++) {
+        OK(pin_units(2, 6, 0));
+        pin_units(2, 6, 0);
+        by_mpi = mpis;
+        OK(pin_units(other.first, other.end, 0));
+        by_mpi = false;
+        OK(unpin(unit(2)));
+        host_map(unit(2), 3 * UNIT);
+        host_expect_copies(unit(2), 3 * UNIT);
+        expect_spans(&other, 1);
+        by_mpi = mpis;
+        OK(unpin(unit(other.first)));
+        by_mpi = false;
+    }
+}
+
+/* A solver may do this in each of its steps. */
+static void repeats_leave_nothing(void)
+{
+    double before = 0;
+    for (int round = 0; round <= 1000; round++) {
+        OK(pin_units(2, 3, 0));
+        pin_units(2, 3, 0);
+        OK(unpin(unit(2)));
+        before = round ? before : heap_mib();
+    }
+    EXPECT(heap_mib() < before + 0.02);
 }
 
 /* The application and the MPI each keep the pin for as long as they need it, whoever came first. */
@@ -340,6 +374,8 @@ int main(int argc, char **argv)
                                                 {"graphs", graphs},
                                                 {"as-mpi", as_mpi},
                                                 {"once", unregistered_once},
+                                                {"beside-another", repeat_beside_another},
+                                                {"leave-nothing", repeats_leave_nothing},
                                                 {"beside-mpi", beside_mpi},
                                                 {"random-application", random_application}};
     device_start(0);
