@@ -340,6 +340,31 @@ static void handler_changes_code(void)
     OK(MPI_Comm_free(&comm));
 }
 
+/* Two receives fail. Debian's MPICH tells the handler of MPI_COMM_WORLD, whatever their communicator. */
+static void handler_in_waitall(void)
+{
+    MPI_Errhandler handler;
+    MPI_Request requests[2];
+    MPI_Status statuses[2];
+    int words[2] = {0}, landed[2];
+    OK(MPI_Comm_create_errhandler(note_error, &handler));
+    OK(MPI_Comm_set_errhandler(WORLD, handler));
+    for (int i = 0; i < 2; i++) {
+        OK(MPI_Irecv(&landed[i], 1, MPI_INT, peer, i, WORLD, &requests[i]));
+        OK(MPI_Send(words, 2, MPI_INT, peer, i, WORLD));
+    }
+    OK(MPI_Barrier(WORLD));
+    new_code = MPI_ERR_INTERN;
+    int rc = MPI_Waitall(2, requests, statuses);
+    new_code = 0;
+    EXPECT_EQ(handler_calls, 1);
+    if (rank == 0)
+        printf("class %d\n", class_of(rc));
+    OK(MPI_Comm_set_errhandler(WORLD, MPI_ERRORS_RETURN));
+    OK(MPI_Errhandler_free(&handler));
+    MPI_Waitall(2, requests, statuses);
+}
+
 const struct named_case host_cases[] = {
     {"destructors", destructors},
     {"start-after-free", start_after_free},
@@ -354,5 +379,6 @@ const struct named_case host_cases[] = {
     {"handler-jumps", handler_jumps},
     {"handler-in-destructor", handler_in_destructor},
     {"handler-changes-code", handler_changes_code},
+    {"handler-in-waitall", handler_in_waitall},
     {0},
 };

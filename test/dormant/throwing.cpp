@@ -2,6 +2,9 @@
 #include <mpi.h>
 
 #include <cstdio>
+#include <cstring>
+#include <dlfcn.h>
+#include <future>
 #include <initializer_list>
 #include <thread>
 
@@ -58,6 +61,79 @@ static void catch_truncations()
     }
 }
 
+// The class of the error that `call` throws, if any.
+template <typename Call> static int thrown_by(Call call)
+{
+    int error_class = MPI_SUCCESS;
+    try {
+        call();
+    } catch (int code) {
+        MPI_Error_class(code, &error_class);
+    }
+    return error_class;
+}
+
+// To match a token, a receive has to look at the earlier one, which has failed.
+static void catch_in_own_call()
+{
+    int words[4] = {0}, landed, done = 0;
+    MPI_Request request;
+    MPI_Irecv(&landed, 1, MPI_INT, peer, 0, MPI_COMM_WORLD, &request);
+    MPI_Send(words, 4, MPI_INT, peer, 0, MPI_COMM_WORLD);
+    EXPECT(thrown_by([] {
+               MPI_Sendrecv_replace(device, 4, MPI_INT, peer, 0, peer, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+           }) == MPI_SUCCESS);
+    EXPECT(thrown_by([&] { MPI_Test(&request, &done, MPI_STATUS_IGNORE); }) == MPI_ERR_TRUNCATE);
+}
+
+static int catch_in_destructor(MPI_Comm comm, int, void *, void *)
+{
+    int size;
+    EXPECT(thrown_by([&] { MPI_Type_size(MPI_DATATYPE_NULL, &size); }) == MPI_ERR_TYPE);
+    EXPECT(thrown_by([&] { MPI_Comm_call_errhandler(comm, MPI_ERR_OTHER); }) == MPI_ERR_OTHER);
+    EXPECT(thrown_by([] { MPI_Send(&peer, -1, MPI_INT, peer, 0, MPI_COMM_WORLD); }) == MPI_ERR_COUNT);
+    return MPI_SUCCESS;
+}
+
+// The freed receive gives the end of MPI_Comm_free something to do.
+static void catch_in_callback()
+{
+    static int landed;
+    int keyval;
+    MPI_Comm comm;
+    MPI_Request request;
+    MPI_Irecv(&landed, 1, MPI_INT, peer, 5, MPI_COMM_WORLD, &request);
+    MPI_Request_free(&request);
+    MPI_Comm_dup(MPI_COMM_WORLD, &comm);
+    MPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, catch_in_destructor, &keyval, nullptr);
+    MPI_Comm_set_attr(comm, keyval, nullptr);
+    MPI_Comm_free_keyval(&keyval);
+    EXPECT(thrown_by([&] { MPI_Comm_free(&comm); }) == MPI_SUCCESS);
+    MPI_Barrier(MPI_COMM_WORLD);
+    MPI_Ssend(&peer, 1, MPI_INT, peer, 5, MPI_COMM_WORLD);
+    MPI_Barrier(MPI_COMM_WORLD);
+}
+
+static std::promise<void> loading, caught;
+
+// The constructor of plugin.so, during which the dynamic linker is locked.
+extern "C" void plugin_loads()
+{
+    loading.set_value();
+    caught.get_future().wait();
+}
+
+static void catch_beside_dlopen()
+{
+    auto refused = [] { MPI_Send(&peer, -1, MPI_INT, peer, 0, MPI_COMM_WORLD); };
+    EXPECT(thrown_by(refused) == MPI_ERR_COUNT);
+    std::thread loader([] { EXPECT(dlopen("./plugin.so", RTLD_NOW)); });
+    loading.get_future().wait();
+    EXPECT(thrown_by(refused) == MPI_ERR_COUNT);
+    caught.set_value();
+    loader.join();
+}
+
 // MPI 3 removed these bindings, but MPICH still has them, and builds them on the C ones.
 #ifdef MPICH
 static void count_error(MPI::Comm &comm, int *, ...)
@@ -73,7 +149,7 @@ static void use_old_bindings()
 }
 #endif
 
-int main()
+int main(int, char **argv)
 {
     int provided, rank;
     void *context;
@@ -88,7 +164,14 @@ int main()
     MPI_Comm_create_errhandler(throw_code, &handler);
     MPI_Comm_set_errhandler(MPI_COMM_WORLD, handler);
     MPI_Errhandler_free(&handler);
-    catch_truncations();
+    if (std::strcmp(argv[1], "own-call") == 0)
+        catch_in_own_call();
+    else if (std::strcmp(argv[1], "callback") == 0)
+        catch_in_callback();
+    else if (std::strcmp(argv[1], "dlopen") == 0)
+        catch_beside_dlopen();
+    else
+        catch_truncations();
 #ifdef MPICH
     use_old_bindings();
 #endif

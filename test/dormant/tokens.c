@@ -1,4 +1,6 @@
 /* No token is taken for a real message, and no real message for a token. */
+#include <pthread.h>
+
 #include "dormant/cases.h"
 
 enum { BYTES = 1000 };
@@ -66,6 +68,44 @@ static void wakes_late(void)
     OK(MPI_Barrier(WORLD));
     (rank ? receive_seeded : send_seeded)(data, 8, PLAIN, WORLD);
     (rank ? receive_seeded : send_seeded)(data, 9, EMPTY, WORLD);
+    device_free(KIND_DEVICE, data);
+}
+
+enum { RECEIVERS = 2, STREAM = 200 };
+static MPI_Comm stream_comm;
+
+static void *receive_stream(void *tag)
+{
+    char landed[BYTES];
+    for (unsigned seed = 1; seed <= STREAM; seed++)
+        receive_seeded(landed, seed, (int)(intptr_t)tag, stream_comm);
+    return NULL;
+}
+
+/* Rank 1 wakes while its other threads go in and out of blocking receives, in the same class of tags. */
+static void wakes_beside_threads(void)
+{
+    pthread_t threads[RECEIVERS];
+    OK(MPI_Comm_dup(WORLD, &stream_comm));
+    device_start(rank);
+    char *data = device_alloc(KIND_DEVICE, BYTES);
+    for (intptr_t i = 0; rank == 1 && i < RECEIVERS; i++)
+        OK(pthread_create(&threads[i], NULL, receive_stream, (void *)(64 * i)));
+    for (unsigned seed = 1; rank == 0 && seed <= STREAM; seed++) {
+        for (int i = 0; i < RECEIVERS; i++)
+            send_seeded(data, seed, 64 * i, stream_comm);
+        if (seed == STREAM / 4)
+            send_seeded(data, seed, 0, WORLD);
+    }
+    if (rank == 1) {
+        OK(MPI_Probe(0, 0, WORLD, NO_STATUS));
+        receive_seeded(data, STREAM / 4, 0, WORLD);
+        for (int i = 0; i < RECEIVERS; i++)
+            OK(pthread_join(threads[i], NULL));
+    }
+    OK(MPI_Barrier(WORLD));
+    (rank ? receive_seeded : send_seeded)(data, 1, 0, stream_comm);
+    OK(MPI_Comm_free(&stream_comm));
     device_free(KIND_DEVICE, data);
 }
 
@@ -261,6 +301,7 @@ static void unreceived(void)
 
 const struct named_case token_cases[] = {
     {"wakes-late", wakes_late},
+    {"wakes-beside-threads", wakes_beside_threads},
     {"settled-before", settled_before},
     {"miscounts", miscounts},
     {"cancelled-sends", cancelled_sends},

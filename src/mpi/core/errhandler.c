@@ -1,20 +1,22 @@
 #include "mpi/core/errhandler.h"
 
-#include <dlfcn.h>
 #include <pthread.h>
 #include <stdarg.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "cuda/cuda_context.h"
 #include "cuda/driver.h"
 #include "loader/engine.h"
+#include "loader/object.h"
+#include "mpi/core/error.h"
 #include "mpi/route/quirks.h"
 #include "real.h"
 
 /* An MPI may add arguments of its own. Open MPI's are a constant string and a null pointer. */
 typedef void handler_function(void *handle, int *code, ...);
 
-/* An MPI calls a handler once for a whole array of requests, so a call loses nothing by those beyond this number. */
+/* Only the first of each call runs, so this many serve calls that are nested as deep as any will be. */
 enum { DUE_MAX = 8 };
 
 struct handler {
@@ -33,7 +35,6 @@ atomic_int errhandlers_due;
 
 static _Thread_local struct due due[DUE_MAX];
 static _Thread_local int due_count;
-static atomic_bool stopped;
 
 /* Whatever call the handler leaves, or makes, is not nested in the one that it interrupts. */
 static void invoke(handler_function *function, void *handle, int *code, void *const extras[2])
@@ -47,44 +48,88 @@ static void invoke(handler_function *function, void *handle, int *code, void *co
 /* MPICH's C++ bindings call the handler themselves, with an object in place of the handle. */
 static bool is_in_mpi(const void *address)
 {
-    Dl_info caller, mpi;
-    return dladdr(address, &caller) && dladdr((void *)real.Comm_create_errhandler, &mpi) &&
-           caller.dli_fbase == mpi.dli_fbase;
+    struct object mpi;
+    return object_at((void *)real.Comm_create_errhandler, &mpi) && object_contains(&mpi, address);
+}
+
+/*
+ * These run attribute callbacks. The error may be that of a call which a callback has made and which is not interposed,
+ * and its object, or the whole MPI, may be gone at the end.
+ */
+static bool runs_callbacks(const char *call)
+{
+    static const char *const prefixes[] = {"MPI_Comm_dup",  "MPI_Comm_idup", "MPI_Comm_free", "MPI_Comm_disconnect",
+                                           "MPI_Type_free", "MPI_Win_free",  "MPI_Finalize",  "MPI_Session_finalize"};
+    for (size_t i = 0; i < sizeof prefixes / sizeof *prefixes; i++)
+        if (strncmp(call, prefixes[i], strlen(prefixes[i])) == 0)
+            return true;
+    return false;
+}
+
+static void push(struct due next)
+{
+    if (due_count == DUE_MAX)
+        return;
+    next.visit = driver_visit;
+    due[due_count++] = next;
+    errhandlers_due++;
+}
+
+/* Takes all from `mark` on off the stack, and gives the first. */
+static struct due pop_to(int mark)
+{
+    errhandlers_due -= due_count - mark;
+    due_count = mark;
+    return due[mark];
 }
 
 static void relay(const struct handler *handler, const void *caller, void *handle, int *code, va_list rest)
 {
-    struct due now = {.function = handler->function, .code = *code, .visit = driver_visit};
+    struct due now = {.function = handler->function, .code = *code};
     now.extras[0] = va_arg(rest, void *);
     now.extras[1] = va_arg(rest, void *);
-    if (!engine_call_name || !handle || !cuda_in_use() || stopped || !is_in_mpi(caller)) {
+    if (!engine_call_name || !handle || !cuda_in_use() || runs_callbacks(engine_call_name) || !is_in_mpi(caller)) {
         invoke(now.function, handle, code, now.extras);
-    } else if (due_count < DUE_MAX) {
+    } else {
         memcpy((void *)&now.handle, handle, handler->handle_size);
-        due[due_count++] = now;
-        errhandlers_due++;
+        push(now);
     }
 }
 
 int errhandler_run_due(unsigned long long since, int rc)
 {
-    struct due taken[DUE_MAX];
-    int count = 0;
-    while (due_count > 0 && due[due_count - 1].visit >= since)
-        taken[count++] = due[--due_count];
-    errhandlers_due -= count;
-    while (count-- > 0) {
-        struct due *next = &taken[count];
-        bool is_result = quirks.returns_handlers_code && next->code == rc;
-        invoke(next->function, (void *)&next->handle, &next->code, next->extras);
-        rc = is_result ? next->code : rc;
-    }
-    return rc;
+    int mark = due_count;
+    while (mark > 0 && due[mark - 1].visit >= since)
+        mark--;
+    if (mark == due_count)
+        return rc;
+    struct due first = pop_to(mark);
+    bool is_result = quirks.returns_handlers_code && (first.code == rc || error_is(rc, MPI_ERR_IN_STATUS));
+    first.code = is_result ? rc : first.code;
+    invoke(first.function, (void *)&first.handle, &first.code, first.extras);
+    return is_result ? first.code : rc;
 }
 
-void errhandler_stop_deferring(void)
+int errhandler_due_here(void)
 {
-    stopped = true;
+    return due_count;
+}
+
+void errhandler_hold_due(int mark, struct due **held)
+{
+    if (due_count <= mark)
+        return;
+    if (*held)
+        pop_to(mark);
+    else if ((*held = malloc(sizeof **held)))
+        **held = pop_to(mark);
+}
+
+void errhandler_release_held(struct due **held)
+{
+    push(**held);
+    free(*held);
+    *held = NULL;
 }
 
 /* The MPI passes a handler no state, so each of the application's functions has a relay of its own. */

@@ -15,12 +15,35 @@ void *errhandler_wrap(void *handler, size_t handle_size);
 extern atomic_int errhandlers_due;
 
 /*
- * Runs those of this thread that fell due since that driver_visit. It may not return. On some MPIs a handler may change
- * its error code, and so the `rc` that this gives back.
+ * Runs the first that fell due in this thread since that driver_visit: an MPI calls one handler for a whole array of
+ * requests. It may not return. On some MPIs a handler may change its error code, and so the `rc` that this gives back.
  */
 int errhandler_run_due(unsigned long long since, int rc);
 
-/* From now on they run at once, since the MPI may be gone at the end of the call. */
-void errhandler_stop_deferring(void);
+/*
+ * An operation may be seen to fail in a call, or a thread, that does not complete it. So a handler that falls due
+ * between a mark and a hold stays with the operation, in `*held`, and is due again in the call that releases it.
+ */
+struct due;
+int errhandler_due_here(void);
+void errhandler_hold_due(int mark, struct due **held);
+void errhandler_release_held(struct due **held);
+
+static inline int errhandler_mark(void)
+{
+    return atomic_load_explicit(&errhandlers_due, memory_order_relaxed) ? errhandler_due_here() : 0;
+}
+
+static inline void errhandler_hold(int mark, struct due **held)
+{
+    if (atomic_load_explicit(&errhandlers_due, memory_order_relaxed))
+        errhandler_hold_due(mark, held);
+}
+
+static inline void errhandler_release(struct due **held)
+{
+    if (*held)
+        errhandler_release_held(held);
+}
 
 #endif

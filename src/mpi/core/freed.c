@@ -86,7 +86,8 @@ static bool call_may_tell(void)
     static const char *const silent[] = {"MPI_Irecv",  "MPI_Imrecv",      "MPI_Isend",     "MPI_Issend",
                                          "MPI_Ibsend", "MPI_Irsend",      "MPI_Recv_init", "MPI_Send_init",
                                          "MPI_Start",  "MPI_Request_free"};
-    for (size_t i = 0; i < sizeof silent / sizeof *silent; i++)
+    /* An error handler that has thrown into a callback leaves the call without a name. */
+    for (size_t i = 0; engine_call_name && i < sizeof silent / sizeof *silent; i++)
         if (strncmp(engine_call_name, silent[i], strlen(silent[i])) == 0)
             return false;
     return no_news_visit != driver_visit;

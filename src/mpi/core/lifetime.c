@@ -6,7 +6,6 @@
 #include "cuda/pool.h"
 #include "cuda/scratch.h"
 #include "mpi/core/comm.h"
-#include "mpi/core/errhandler.h"
 #include "mpi/core/freed.h"
 #include "mpi/core/lock.h"
 #include "mpi/core/request.h"
@@ -87,7 +86,6 @@ int lifetime_after_init(int rc)
 
 int lifetime_finalize(void)
 {
-    errhandler_stop_deferring();
     int rc = real.Finalize();
     if (rc != MPI_SUCCESS)
         return rc;

@@ -4,6 +4,7 @@
 
 #include "base/tuning.h"
 #include "mpi/core/early.h"
+#include "mpi/core/errhandler.h"
 #include "mpi/core/error.h"
 #include "mpi/core/lock.h"
 #include "mpi/route/quirks.h"
@@ -213,8 +214,10 @@ static enum progress poll_alone(struct request *request)
     if (request->state != REQUEST_ACTIVE)
         return PROGRESS_DONE;
     const struct request_kind *kind = request->kind;
+    int mark = errhandler_mark();
     enum progress progress =
         kind->poll ? kind->poll(request->owner, &request->rc, &request->status) : poll_inner(request);
+    errhandler_hold(mark, &request->handler);
     if (progress == PROGRESS_DONE)
         set_state(request, REQUEST_COMPLETE);
     return progress;
@@ -234,6 +237,7 @@ enum progress request_poll(struct request *request)
 
 void request_destroy(struct request *request)
 {
+    errhandler_release(&request->handler);
     if (request->persistent && request->inner != MPI_REQUEST_NULL)
         real.Request_free(&request->inner);
     if (request->kind->destroy)
@@ -244,6 +248,7 @@ void request_destroy(struct request *request)
 void request_retire(struct request *request, MPI_Request *handle)
 {
     if (request->persistent) {
+        errhandler_release(&request->handler);
         set_state(request, REQUEST_INACTIVE);
         *handle = request->handle;
     } else {

@@ -60,6 +60,7 @@ struct request {
     void *owner;
     int rc;
     MPI_Status status;
+    struct due *handler;  /* for its failure, held until it is retired */
     struct request *next; /* among the spare, the freed, or the arguments of one call */
     int index;            /* among those arguments, plus one */
     UT_hash_handle hh;

@@ -4,6 +4,7 @@
 
 #include "base/table.h"
 #include "base/tuning.h"
+#include "mpi/core/errhandler.h"
 #include "mpi/core/lock.h"
 #include "mpi/datatype/bytes.h"
 #include "node/inbox.h"
@@ -108,9 +109,10 @@ static bool has_arrived(struct posted_recv *posted)
 {
     if (posted->state == POSTED_RECV_OPEN) {
         /* An error handler that the test runs may make calls that lead back here. */
-        int done = 0;
+        int done = 0, mark = errhandler_mark();
         posted->state = POSTED_RECV_TESTING;
         posted->rc = real.Test(&posted->inner, &done, &posted->status);
+        errhandler_hold(mark, &posted->handler);
         posted->state = done || posted->rc != MPI_SUCCESS ? POSTED_RECV_ARRIVED : POSTED_RECV_OPEN;
     }
     return posted->state >= POSTED_RECV_ARRIVED;

@@ -26,6 +26,7 @@ struct posted_recv {
     struct envelope wanted;
     int rc;
     MPI_Status status;
+    struct due *handler;   /* for its failure, which a later receive may be the one to see */
     struct record *record; /* once settled: the token's, or NULL for any other message */
 
     uint64_t order, pass_over_at;

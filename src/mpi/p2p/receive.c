@@ -1,6 +1,7 @@
 #include "mpi/p2p/receive.h"
 
 #include "mpi/core/comm.h"
+#include "mpi/core/errhandler.h"
 #include "mpi/core/error.h"
 #include "mpi/core/handle_ref.h"
 #include "mpi/core/lock.h"
@@ -66,6 +67,7 @@ static enum status prepare(struct receive *receive, const struct transfer *trans
     posted->wanted = (struct envelope){posted->comm->id, transfer->peer, transfer->tag};
     posted->record = probed ? probed->record : NULL;
     posted->state = POSTED_RECV_OPEN;
+    posted->handler = NULL;
     posted->status = (MPI_Status){0}; /* MPICH leaves some fields as it finds them */
     posted->awaited = posted->passed_over = false;
     set_state(receive, RECEIVE_WAITING);
@@ -205,6 +207,7 @@ enum progress receive_poll(void *owner, int *rc, MPI_Status *status)
         return node_recv_awaits_sender(&receive->stage.incoming) ? PROGRESS_MATCHED : PROGRESS_MOVING;
 
     int error = receive->staged ? recv_stage_end(&receive->stage) : MPI_SUCCESS;
+    errhandler_release(&receive->posted.handler);
     *rc = receive->posted.rc;
     *status = receive->posted.status;
     if (error != MPI_SUCCESS && *rc == MPI_SUCCESS)
