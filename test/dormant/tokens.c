@@ -85,7 +85,7 @@ static void *receive_stream(void *tag)
 /* Rank 1 wakes while its other threads go in and out of blocking receives, in the same class of tags. */
 static void wakes_beside_threads(void)
 {
-    pthread_t threads[RECEIVERS];
+    pthread_t threads[RECEIVERS] = {0};
     OK(MPI_Comm_dup(WORLD, &stream_comm));
     device_start(rank);
     char *data = device_alloc(KIND_DEVICE, BYTES);
