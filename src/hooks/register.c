@@ -65,9 +65,12 @@ CUresult register_remove(unregister_function *next, void *start)
     bool by_mpi = caller_is_mpi();
     pthread_mutex_lock(&lock);
     struct registration *registration = registration_to_undo((uintptr_t)start, by_mpi);
-    if (registration && registration->pin.shared)
+    bool has_own = registration && registration->by_mpi == by_mpi;
+    if (!has_own && !by_mpi && registration_undo_lapsed((uintptr_t)start))
+        registration = NULL;
+    else if (registration && registration->pin.shared)
         result = repin_leave(registration);
-    else if (registration ? registration_pinned(registration) : !registration_undo_lapsed((uintptr_t)start))
+    else if (!registration || registration_pinned(registration))
         result = next(start);
     if (registration && result == CUDA_SUCCESS)
         registration_remove(registration);

@@ -8,11 +8,17 @@
 struct site {
     uintptr_t start;
     struct registration *registrations;
-    size_t lapsed;
     UT_hash_handle hh;
 };
 
 static struct site *sites;
+
+/* Apart from the sites, which are searched one by one: these may stay for good. */
+static struct lapsed {
+    uintptr_t start;
+    size_t count;
+    UT_hash_handle hh;
+} * all_lapsed;
 
 static struct site *site_at(uintptr_t start)
 {
@@ -34,35 +40,49 @@ static struct site *site_add(uintptr_t start)
     return NULL;
 }
 
-static void site_remove_if_empty(struct site *site)
-{
-    if (site->registrations || site->lapsed)
-        return;
-    HASH_DEL(sites, site);
-    free(site);
-}
-
 void registration_remove(struct registration *registration)
 {
     struct site *site = site_at(registration->range.start);
     LL_DELETE(site->registrations, registration);
     free(registration);
-    site_remove_if_empty(site);
+    if (!site->registrations) {
+        HASH_DEL(sites, site);
+        free(site);
+    }
 }
 
+static struct lapsed *lapsed_at(uintptr_t start)
+{
+    struct lapsed *lapsed;
+    HASH_FIND(hh, all_lapsed, &start, sizeof start, lapsed);
+    return lapsed;
+}
+
+/* With no memory to count it, its unregister fails as it would on the driver alone. */
 void registration_lapse(struct registration *registration)
 {
-    site_at(registration->range.start)->lapsed++;
+    uintptr_t start = registration->range.start;
     registration_remove(registration);
+    struct lapsed *lapsed = lapsed_at(start);
+    if (lapsed) {
+        lapsed->count++;
+    } else if ((lapsed = malloc(sizeof *lapsed))) {
+        *lapsed = (struct lapsed){.start = start, .count = 1};
+        HASH_ADD(hh, all_lapsed, start, sizeof start, lapsed);
+        if (!TABLE_ADDED(lapsed))
+            free(lapsed);
+    }
 }
 
 bool registration_undo_lapsed(uintptr_t start)
 {
-    struct site *site = site_at(start);
-    if (!site || !site->lapsed)
+    struct lapsed *lapsed = lapsed_at(start);
+    if (!lapsed)
         return false;
-    site->lapsed--;
-    site_remove_if_empty(site);
+    if (--lapsed->count == 0) {
+        HASH_DEL(all_lapsed, lapsed);
+        free(lapsed);
+    }
     return true;
 }
 
@@ -130,7 +150,7 @@ struct registration *registration_to_undo(uintptr_t start, bool by_mpi)
 {
     settle(start);
     struct site *site = site_at(start);
-    if (!site || !site->registrations)
+    if (!site)
         return NULL;
     CUcontext current = context_current().handle;
     struct registration *chosen = site->registrations;

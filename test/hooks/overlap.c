@@ -133,6 +133,22 @@ static void repeat_beside_another(void)
     }
 }
 
+/* The application's unregister of a repeat that has lapsed is not taken for the MPI's. */
+static void lapsed_beside_mpi(void)
+{
+    static const struct span mpis = {2, 4};
+    for (int i = 0; i < 3; i++) {
+        by_mpi = i == 2;
+        OK(pin_units(2, by_mpi ? mpis.end : 6, 0));
+    }
+    for (int i = 0; i < 3; i++) {
+        by_mpi = i == 2;
+        OK(unpin(unit(2)));
+        expect_spans(&mpis, !by_mpi);
+    }
+    by_mpi = false;
+}
+
 /* A solver may do this in each of its steps. */
 static void repeats_leave_nothing(void)
 {
@@ -375,6 +391,7 @@ int main(int argc, char **argv)
                                                 {"as-mpi", as_mpi},
                                                 {"once", unregistered_once},
                                                 {"beside-another", repeat_beside_another},
+                                                {"lapsed-beside-mpi", lapsed_beside_mpi},
                                                 {"leave-nothing", repeats_leave_nothing},
                                                 {"beside-mpi", beside_mpi},
                                                 {"random-application", random_application}};
