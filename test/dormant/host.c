@@ -293,14 +293,19 @@ static void note_error(MPI_Comm *comm, int *code, ...)
     *code = new_code ? new_code : *code;
 }
 
-static MPI_Comm noting_errors(void)
+static void note_errors_on(MPI_Comm comm)
 {
-    MPI_Comm comm;
     MPI_Errhandler handler;
-    OK(MPI_Comm_dup(WORLD, &comm));
     OK(MPI_Comm_create_errhandler(note_error, &handler));
     OK(MPI_Comm_set_errhandler(comm, handler));
     OK(MPI_Errhandler_free(&handler));
+}
+
+static MPI_Comm noting_errors(void)
+{
+    MPI_Comm comm;
+    OK(MPI_Comm_dup(WORLD, &comm));
+    note_errors_on(comm);
     return comm;
 }
 
@@ -343,12 +348,10 @@ static void handler_changes_code(void)
 /* Two receives fail. Debian's MPICH tells the handler of MPI_COMM_WORLD, whatever their communicator. */
 static void handler_in_waitall(void)
 {
-    MPI_Errhandler handler;
     MPI_Request requests[2];
     MPI_Status statuses[2];
     int words[2] = {0}, landed[2];
-    OK(MPI_Comm_create_errhandler(note_error, &handler));
-    OK(MPI_Comm_set_errhandler(WORLD, handler));
+    note_errors_on(WORLD);
     for (int i = 0; i < 2; i++) {
         OK(MPI_Irecv(&landed[i], 1, MPI_INT, peer, i, WORLD, &requests[i]));
         OK(MPI_Send(words, 2, MPI_INT, peer, i, WORLD));
@@ -361,8 +364,72 @@ static void handler_in_waitall(void)
     if (rank == 0)
         printf("class %d\n", class_of(rc));
     OK(MPI_Comm_set_errhandler(WORLD, MPI_ERRORS_RETURN));
-    OK(MPI_Errhandler_free(&handler));
     MPI_Waitall(2, requests, statuses);
+}
+
+static int fail_twice_in_copy(MPI_Comm comm, int keyval, void *state, void *in, void *out, int *copied)
+{
+    (void)comm, (void)keyval, (void)state, (void)in, (void)out;
+    int size;
+    for (int i = 0; i < 2; i++)
+        EXPECT(MPI_Type_size(MPI_DATATYPE_NULL, &size) != MPI_SUCCESS);
+    *copied = 0;
+    return MPI_SUCCESS;
+}
+
+static int fail_on_own_comm(MPI_Comm comm, int keyval, void *value, void *state)
+{
+    (void)keyval, (void)value, (void)state;
+    int found;
+    EXPECT(MPI_Comm_get_attr(comm, MPI_KEYVAL_INVALID, &value, &found) != MPI_SUCCESS);
+    return MPI_SUCCESS;
+}
+
+/* The handler asks for the size of its communicator. */
+static void handler_of_dying_comm(void)
+{
+    MPI_Comm comm = noting_errors();
+    int keyval, calls = handler_calls;
+    OK(MPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, fail_on_own_comm, &keyval, NULL));
+    OK(MPI_Comm_set_attr(comm, keyval, NULL));
+    OK(MPI_Comm_free_keyval(&keyval));
+    OK(MPI_Comm_free(&comm));
+    EXPECT_EQ(handler_calls, calls + 1);
+}
+
+static void handler_twice(void)
+{
+    MPI_Comm copy;
+    int keyval;
+    note_errors_on(WORLD);
+    OK(MPI_Comm_create_keyval(fail_twice_in_copy, MPI_COMM_NULL_DELETE_FN, &keyval, NULL));
+    OK(MPI_Comm_set_attr(WORLD, keyval, NULL));
+    OK(MPI_Comm_dup(WORLD, &copy));
+    EXPECT_EQ(handler_calls, 2);
+    OK(MPI_Comm_delete_attr(WORLD, keyval));
+    OK(MPI_Comm_free_keyval(&keyval));
+    OK(MPI_Comm_free(&copy));
+}
+
+/* MPICH tells of the truncation at once, and Open MPI only when the other receive has completed too. */
+static void testall_error(void)
+{
+    MPI_Request requests[2];
+    MPI_Status statuses[2];
+    int words[2] = {0}, landed[2], done = 0, rc = MPI_SUCCESS;
+    for (int i = 0; i < 2; i++)
+        OK(MPI_Irecv(&landed[i], 1, MPI_INT, peer, i, WORLD, &requests[i]));
+    OK(MPI_Send(words, 2, MPI_INT, peer, 0, WORLD));
+    OK(MPI_Barrier(WORLD));
+    for (int i = 0; i < 1000 && rc == MPI_SUCCESS; i++)
+        rc = MPI_Testall(2, requests, &done, statuses);
+    if (rank == 0 && rc != MPI_SUCCESS)
+        printf("class %d, done %d, statuses %d and %d\n", class_of(rc), done, class_of(statuses[0].MPI_ERROR),
+               class_of(statuses[1].MPI_ERROR));
+    OK(MPI_Barrier(WORLD));
+    OK(MPI_Send(words, 1, MPI_INT, peer, 1, WORLD));
+    OK(MPI_Wait(&requests[1], NO_STATUS));
+    EXPECT_EQ(class_of(MPI_Wait(&requests[0], NO_STATUS)), rc == MPI_SUCCESS ? MPI_ERR_TRUNCATE : MPI_SUCCESS);
 }
 
 const struct named_case host_cases[] = {
@@ -380,5 +447,8 @@ const struct named_case host_cases[] = {
     {"handler-in-destructor", handler_in_destructor},
     {"handler-changes-code", handler_changes_code},
     {"handler-in-waitall", handler_in_waitall},
+    {"handler-twice", handler_twice},
+    {"handler-of-dying-comm", handler_of_dying_comm},
+    {"testall-error", testall_error},
     {0},
 };

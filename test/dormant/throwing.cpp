@@ -2,10 +2,11 @@
 #include <mpi.h>
 
 #include <cstdio>
-#include <cstring>
 #include <dlfcn.h>
 #include <future>
 #include <initializer_list>
+#include <map>
+#include <string>
 #include <thread>
 
 extern "C" {
@@ -88,8 +89,6 @@ static void catch_in_own_call()
 
 static int catch_in_destructor(MPI_Comm comm, int, void *, void *)
 {
-    int size;
-    EXPECT(thrown_by([&] { MPI_Type_size(MPI_DATATYPE_NULL, &size); }) == MPI_ERR_TYPE);
     EXPECT(thrown_by([&] { MPI_Comm_call_errhandler(comm, MPI_ERR_OTHER); }) == MPI_ERR_OTHER);
     EXPECT(thrown_by([] { MPI_Send(&peer, -1, MPI_INT, peer, 0, MPI_COMM_WORLD); }) == MPI_ERR_COUNT);
     return MPI_SUCCESS;
@@ -112,6 +111,52 @@ static void catch_in_callback()
     MPI_Barrier(MPI_COMM_WORLD);
     MPI_Ssend(&peer, 1, MPI_INT, peer, 5, MPI_COMM_WORLD);
     MPI_Barrier(MPI_COMM_WORLD);
+}
+
+static int fail_once(MPI_Comm, int, void *, void *)
+{
+    static int calls;
+    return calls++ ? MPI_SUCCESS : MPI_ERR_OTHER;
+}
+
+// The communicator outlives the failed call, and must still be known to every thread.
+static void catch_failed_free()
+{
+    int keyval, count = 0, words[4];
+    MPI_Comm comm;
+    MPI_Request request;
+    MPI_Status status;
+    MPI_Comm_dup(MPI_COMM_WORLD, &comm);
+    MPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, fail_once, &keyval, nullptr);
+    MPI_Comm_set_attr(comm, keyval, nullptr);
+    EXPECT(thrown_by([=]() mutable { MPI_Comm_free(&comm); }) == MPI_ERR_OTHER);
+    MPI_Barrier(MPI_COMM_WORLD);
+    MPI_Isend(device, 4, MPI_INT, peer, 0, comm, &request);
+    std::thread([&] { MPI_Recv(words, 4, MPI_INT, peer, 0, comm, &status); }).join();
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
+    MPI_Get_count(&status, MPI_INT, &count);
+    EXPECT(count == 4);
+}
+
+// A freed receive fails, which is seen at the end of a call that runs callbacks. Another thread then needs the engine.
+static void catch_freed_receive()
+{
+    static int landed;
+    int words[4] = {0}, error_class = MPI_SUCCESS;
+    MPI_Request request;
+    MPI_Irecv(&landed, 1, MPI_INT, peer, 0, MPI_COMM_WORLD, &request);
+    MPI_Request_free(&request);
+    MPI_Barrier(MPI_COMM_WORLD);
+    if (peer == 0)
+        MPI_Send(words, 4, MPI_INT, peer, 0, MPI_COMM_WORLD);
+    while (peer == 1 && error_class == MPI_SUCCESS) {
+        MPI_Datatype type;
+        MPI_Type_contiguous(2, MPI_INT, &type);
+        error_class = thrown_by([&] { MPI_Type_free(&type); });
+    }
+    if (peer == 1)
+        MPI_Send(words, 1, MPI_INT, peer, 0, MPI_COMM_WORLD);
+    std::thread(swap_device_word).join();
 }
 
 static std::promise<void> loading, caught;
@@ -164,14 +209,10 @@ int main(int, char **argv)
     MPI_Comm_create_errhandler(throw_code, &handler);
     MPI_Comm_set_errhandler(MPI_COMM_WORLD, handler);
     MPI_Errhandler_free(&handler);
-    if (std::strcmp(argv[1], "own-call") == 0)
-        catch_in_own_call();
-    else if (std::strcmp(argv[1], "callback") == 0)
-        catch_in_callback();
-    else if (std::strcmp(argv[1], "dlopen") == 0)
-        catch_beside_dlopen();
-    else
-        catch_truncations();
+    const std::map<std::string, void (*)()> cases = {
+        {"truncations", catch_truncations}, {"own-call", catch_in_own_call},    {"callback", catch_in_callback},
+        {"dlopen", catch_beside_dlopen},    {"failed-free", catch_failed_free}, {"freed", catch_freed_receive}};
+    cases.at(argv[1])();
 #ifdef MPICH
     use_old_bindings();
 #endif

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "base/message.h"
+#include "mpi/core/errhandler.h"
 #include "mpi/core/error.h"
 #include "mpi/core/lock.h"
 #include "mpi/core/progress.h"
@@ -323,6 +324,15 @@ int comm_duplicated(MPI_Comm parent, int rc, const MPI_Comm *child)
     return adopt(parent, rc, child, true);
 }
 
+static int destroy_in_mpi(int (*destroy)(MPI_Comm *), MPI_Comm *handle)
+{
+    MPI_Comm before = handle ? *handle : MPI_COMM_NULL;
+    int rc = destroy(handle);
+    if (rc == MPI_SUCCESS)
+        errhandler_redirect(before);
+    return rc;
+}
+
 int comm_destroy(int (*destroy)(MPI_Comm *), MPI_Comm *handle)
 {
     lock_take();
@@ -332,14 +342,14 @@ int comm_destroy(int (*destroy)(MPI_Comm *), MPI_Comm *handle)
     bool in_use = comm && comm->users > 1;
     lock_drop();
     if (!comm)
-        return destroy(handle);
+        return destroy_in_mpi(destroy, handle);
 
     MPI_Errhandler errhandler = MPI_ERRHANDLER_NULL;
     if (in_use)
         PMPI_Comm_get_errhandler(*handle, &errhandler);
     comm->outer_dying = dying;
     dying = comm;
-    int rc = destroy(handle);
+    int rc = destroy_in_mpi(destroy, handle);
     dying = comm->outer_dying;
     if (rc != MPI_SUCCESS && *handle != MPI_COMM_NULL && list(comm)) {
         if (errhandler != MPI_ERRHANDLER_NULL)

@@ -16,7 +16,7 @@
 /* An MPI may add arguments of its own. Open MPI's are a constant string and a null pointer. */
 typedef void handler_function(void *handle, int *code, ...);
 
-/* Only the first of each call runs, so this many serve calls that are nested as deep as any will be. */
+/* A call has one as a rule, and only one runs for a whole array of requests. */
 enum { DUE_MAX = 8 };
 
 struct handler {
@@ -52,18 +52,9 @@ static bool is_in_mpi(const void *address)
     return object_at((void *)real.Comm_create_errhandler, &mpi) && object_contains(&mpi, address);
 }
 
-/*
- * These run attribute callbacks. The error may be that of a call which a callback has made and which is not interposed,
- * and its object, or the whole MPI, may be gone at the end.
- */
-static bool runs_callbacks(const char *call)
+static bool ends_mpi(const char *call)
 {
-    static const char *const prefixes[] = {"MPI_Comm_dup",  "MPI_Comm_idup", "MPI_Comm_free", "MPI_Comm_disconnect",
-                                           "MPI_Type_free", "MPI_Win_free",  "MPI_Finalize",  "MPI_Session_finalize"};
-    for (size_t i = 0; i < sizeof prefixes / sizeof *prefixes; i++)
-        if (strncmp(call, prefixes[i], strlen(prefixes[i])) == 0)
-            return true;
-    return false;
+    return strcmp(call, "MPI_Finalize") == 0 || strcmp(call, "MPI_Session_finalize") == 0;
 }
 
 static void push(struct due next)
@@ -88,7 +79,7 @@ static void relay(const struct handler *handler, const void *caller, void *handl
     struct due now = {.function = handler->function, .code = *code};
     now.extras[0] = va_arg(rest, void *);
     now.extras[1] = va_arg(rest, void *);
-    if (!engine_call_name || !handle || !cuda_in_use() || runs_callbacks(engine_call_name) || !is_in_mpi(caller)) {
+    if (!engine_call_name || !handle || !cuda_in_use() || ends_mpi(engine_call_name) || !is_in_mpi(caller)) {
         invoke(now.function, handle, code, now.extras);
     } else {
         memcpy((void *)&now.handle, handle, handler->handle_size);
@@ -101,13 +92,20 @@ int errhandler_run_due(unsigned long long since, int rc)
     int mark = due_count;
     while (mark > 0 && due[mark - 1].visit >= since)
         mark--;
-    if (mark == due_count)
+    int count = due_count - mark;
+    if (count == 0)
         return rc;
-    struct due first = pop_to(mark);
-    bool is_result = quirks.returns_handlers_code && (first.code == rc || error_is(rc, MPI_ERR_IN_STATUS));
-    first.code = is_result ? rc : first.code;
-    invoke(first.function, (void *)&first.handle, &first.code, first.extras);
-    return is_result ? first.code : rc;
+    struct due taken[DUE_MAX];
+    memcpy(taken, &due[mark], (size_t)count * sizeof *taken);
+    pop_to(mark);
+    bool in_status = error_is(rc, MPI_ERR_IN_STATUS);
+    for (struct due *next = taken; next < taken + (in_status ? 1 : count); next++) {
+        bool is_result = quirks.returns_handlers_code && (in_status || next->code == rc);
+        next->code = is_result ? rc : next->code;
+        invoke(next->function, (void *)&next->handle, &next->code, next->extras);
+        rc = is_result ? next->code : rc;
+    }
+    return rc;
 }
 
 int errhandler_due_here(void)
@@ -123,6 +121,14 @@ void errhandler_hold_due(int mark, struct due **held)
         pop_to(mark);
     else if ((*held = malloc(sizeof **held)))
         **held = pop_to(mark);
+}
+
+void errhandler_redirect(MPI_Comm gone)
+{
+    MPI_Comm world = MPI_COMM_WORLD;
+    for (struct due *next = due; next < due + due_count; next++)
+        if (memcmp((void *)&next->handle, (void *)&gone, sizeof(MPI_Comm)) == 0)
+            memcpy((void *)&next->handle, (void *)&world, sizeof(MPI_Comm));
 }
 
 void errhandler_release_held(struct due **held)

@@ -5,6 +5,7 @@
 #ifndef GPUFERRY_MPI_CORE_ERRHANDLER_H
 #define GPUFERRY_MPI_CORE_ERRHANDLER_H
 
+#include <mpi.h>
 #include <stdatomic.h>
 #include <stddef.h>
 
@@ -15,8 +16,8 @@ void *errhandler_wrap(void *handler, size_t handle_size);
 extern atomic_int errhandlers_due;
 
 /*
- * Runs the first that fell due in this thread since that driver_visit: an MPI calls one handler for a whole array of
- * requests. It may not return. On some MPIs a handler may change its error code, and so the `rc` that this gives back.
+ * Runs those of this thread that fell due since that driver_visit; for an array of requests only the first, as an MPI
+ * does. It may not return. On some MPIs a handler may change its error code, and so the `rc` that this gives back.
  */
 int errhandler_run_due(unsigned long long since, int rc);
 
@@ -45,5 +46,8 @@ static inline void errhandler_release(struct due **held)
     if (*held)
         errhandler_release_held(held);
 }
+
+/* Those that fell due on a communicator while it was being freed get MPI_COMM_WORLD in its place. */
+void errhandler_redirect(MPI_Comm gone);
 
 #endif

@@ -1,6 +1,7 @@
 #include "mpi/core/error.h"
 
 #include "loader/engine.h"
+#include "real.h"
 
 int error_explain(enum status status)
 {
@@ -19,7 +20,7 @@ int error_explain(enum status status)
 
 int error_raise_class(MPI_Comm comm, int error_class)
 {
-    PMPI_Comm_call_errhandler(comm == MPI_COMM_NULL ? MPI_COMM_WORLD : comm, error_class);
+    real.Comm_call_errhandler(comm == MPI_COMM_NULL ? MPI_COMM_WORLD : comm, error_class);
     return error_class;
 }
 

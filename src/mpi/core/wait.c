@@ -284,6 +284,19 @@ static int test_others(const struct batch *batch, MPI_Status *statuses)
     return rc;
 }
 
+/* Fills the statuses of a call that fails before all of its requests have completed. */
+static int mark_pending(const struct batch *batch, MPI_Status *statuses)
+{
+    if (statuses == MPI_STATUSES_IGNORE)
+        return MPI_ERR_IN_STATUS;
+    for (int i = 0; i < batch->count; i++)
+        statuses[i].MPI_ERROR = batch->handles[i] == MPI_REQUEST_NULL ? MPI_SUCCESS : MPI_ERR_PENDING;
+    for (const struct request *request = batch->first; request; request = request->next)
+        if (request->state == REQUEST_ACTIVE)
+            statuses[position(request)].MPI_ERROR = MPI_ERR_PENDING;
+    return MPI_ERR_IN_STATUS;
+}
+
 static __attribute__((noinline)) int complete_batch(enum wait_mode mode, int count, MPI_Request *handles, int *flag,
                                                     MPI_Status *statuses)
 {
@@ -303,6 +316,8 @@ static __attribute__((noinline)) int complete_batch(enum wait_mode mode, int cou
     } else {
         progress_turn();
         rc = test_others(&batch, statuses);
+        if (rc == MPI_SUCCESS && mode == WAIT_TEST && quirks.testall_stops_at_error && any_failed(&batch))
+            rc = mark_pending(&batch, statuses);
     }
     if (rc == MPI_SUCCESS ? !*flag : !error_is(rc, MPI_ERR_IN_STATUS))
         return batch_close(&batch, 0, rc);

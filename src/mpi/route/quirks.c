@@ -15,6 +15,7 @@ static const struct quirks families[] = {
     [FAMILY_MPICH] = {.nonblocking_errors_stray = true,
                       .needs_senders_layout = true,
                       .moves_only_when_tested = true,
+                      .testall_stops_at_error = true,
                       .disconnect_awaits_requests = true,
                       .returns_handlers_code = true,
                       .requests_max = 128000, /* of 262,144, since an operation of the shim's takes two */

@@ -25,6 +25,9 @@ struct quirks {
     /* MPI_Waitall returns when a request has failed, though others are pending. */
     bool waitall_stops_at_error;
 
+    /* So does MPI_Testall. */
+    bool testall_stops_at_error;
+
     /* MPI_Comm_disconnect waits until every request on the communicator has been given back. */
     bool disconnect_awaits_requests;
 
