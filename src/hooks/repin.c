@@ -208,9 +208,10 @@ static struct group lapse_repeats(struct group group, const struct registration 
             group.registrations[kept++] = group.registrations[i];
             continue;
         }
+        bool for_kernels = (group.registrations[i]->flags | first->flags) & CU_MEMHOSTREGISTER_DEVICEMAP;
         registration_lapse(group.registrations[i]);
-        if (once_per_node("pin lapsed"))
-            message_log(LOG_WARN,
+        if (!for_kernels || once_per_node("pin lapsed"))
+            message_log(for_kernels ? LOG_WARN : LOG_INFO,
                         "%zu bytes at %p were registered more than once, and the first unregister has unpinned them. "
                         "Copies to and from them still work, but kernels cannot use them. If one must, set "
                         "GPUFERRY_HOOKS=off.",

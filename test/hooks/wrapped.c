@@ -28,7 +28,7 @@ int main(int argc, char **argv)
     bool fails = strcmp(argv[1], "fails") == 0;
     device_start(0);
     for (int i = 0; !fails && i < 2; i++)
-        OK(cuMemHostRegister(memory, sizeof memory, 0));
+        OK(cuMemHostRegister(memory, sizeof memory, CU_MEMHOSTREGISTER_DEVICEMAP));
     release_halo(fails);
     return 0;
 }

@@ -50,7 +50,7 @@ static inline void lock_drop(void)
 static inline unsigned lock_free_add(atomic_uint *count, int change)
 {
     if (lock_needed)
-        return *count += (unsigned)change;
+        return atomic_fetch_add(count, (unsigned)change) + (unsigned)change;
     unsigned sum = atomic_load_explicit(count, memory_order_relaxed) + (unsigned)change;
     atomic_store_explicit(count, sum, memory_order_relaxed);
     return sum;
