@@ -79,6 +79,7 @@ int main(void)
     char *buffer = device_alloc(KIND_DEVICE, BYTES);
     OK(rank == 0 ? MPI_Send(buffer, BYTES, MPI_BYTE, 1, 0, WORLD)
                  : MPI_Recv(buffer, BYTES, MPI_BYTE, 0, 0, WORLD, MPI_STATUS_IGNORE));
+    OK(MPI_Barrier(WORLD)); /* until rank 1 has woken, a send to it is staged, and would wait at the gate */
     EXPECT_EQ(helper_naps(), -1);
 
     /* The second round finds the helper asleep. */
