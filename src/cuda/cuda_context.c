@@ -30,12 +30,17 @@ static _Thread_local struct check {
     const struct cuda_context *cuda;
 } checked;
 
+static bool known_alive(const struct cuda_context *cuda)
+{
+    return driver_visit && checked.visit == driver_visit && checked.cuda == cuda;
+}
+
 /* Death takes proof, because the registrations of a dead context are not undone. */
 bool cuda_alive(struct cuda_context *cuda)
 {
     if (atomic_load_explicit(&cuda->dead, memory_order_relaxed))
         return false;
-    if (driver_visit && checked.visit == driver_visit && checked.cuda == cuda)
+    if (known_alive(cuda))
         return true;
     unsigned long long id = 0;
     CUresult result = find_buffer_id(cuda->sentinel, &id);
@@ -226,7 +231,8 @@ enum status cuda_for(const struct memory *memory, struct cuda_context **cuda)
     enum status status = find_or_create(context, memory->device, cuda);
     if (status == STATUS_OK && (*cuda)->owner != (*cuda)->context.handle)
         status = find_or_create((*cuda)->owner, memory->device, cuda);
-    if (status == STATUS_OK && (memory->kind == MEMORY_DEVICE || memory->kind == MEMORY_MANAGED))
+    /* A context whose query has failed passes for alive, but may be a dead one with the same handle. */
+    if (status == STATUS_OK && known_alive(*cuda) && (memory->kind == MEMORY_DEVICE || memory->kind == MEMORY_MANAGED))
         atomic_store_explicit(&(*cuda)->witnesses[memory->id % WITNESSES], memory->id + 1, memory_order_relaxed);
     if (status == STATUS_OK && *cuda != atomic_load_explicit(&cuda_last_given, memory_order_relaxed))
         atomic_store_explicit(&cuda_last_given, *cuda, memory_order_release);
