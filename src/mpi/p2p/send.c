@@ -1,5 +1,6 @@
 #include "mpi/p2p/send.h"
 
+#include "base/message.h"
 #include "base/report.h"
 #include "base/tuning.h"
 #include "mpi/core/comm.h"
@@ -340,7 +341,9 @@ enum progress send_poll(void *owner, int *rc, MPI_Status *status)
         report_more_time(send->reported, send->bounce.watch.start);
     }
     enum status result = outcome_take(&send->op.outcome);
-    *rc = result == STATUS_OK ? send->rc : comm_raise(send->comm, result);
+    if (result != STATUS_OK && send->silent)
+        message_log(LOG_INFO, "the send of a failed exchange has failed too: %s", status_cause());
+    *rc = result == STATUS_OK || send->silent ? send->rc : comm_raise(send->comm, result);
     *status = send->status;
     release(send);
     return PROGRESS_DONE;
@@ -397,6 +400,13 @@ bool send_has_copied(MPI_Request handle)
 {
     void *send;
     return !request_find(handle, &kind, &send, &handle) || progress_poll(&((struct send *)send)->op);
+}
+
+void send_silence(MPI_Request handle)
+{
+    void *send;
+    if (request_find(handle, &kind, &send, &handle))
+        ((struct send *)send)->silent = true;
 }
 
 static int start(enum send_mode mode, const struct transfer *transfer, enum waiting waiting, MPI_Request *handle)

@@ -23,7 +23,7 @@ struct send {
     MPI_Status status;
     struct communicator *comm; /* held, if it may fail later */
     bool is_token;
-    bool buffered, freed;
+    bool buffered, freed, silent;
     enum report_route reported;
     atomic_bool behind_work; /* as of the latest step */
     struct bounce bounce;
@@ -48,6 +48,9 @@ static inline struct neighbour *send_empty_to(const struct transfer *transfer, s
 
 /* For a request from send_nonblocking, or a null one. It does not wait. */
 bool send_has_copied(MPI_Request handle);
+
+/* For such a request too, whose call has raised an error already: a failure of the send is only logged. */
+void send_silence(MPI_Request handle);
 
 /* One send as a part of a larger operation. The last three are a request_kind's hooks. */
 int send_begin(struct send *send, enum send_mode mode, const struct transfer *transfer);

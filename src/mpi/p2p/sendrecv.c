@@ -46,6 +46,8 @@ static int run_blocking(enum send_mode mode, const struct transfer *out, const s
     while (mode == SEND_FROM_COPY && !send_has_copied(send))
         progress_turn();
     rc = receive_blocking(in, NULL, status);
+    if (rc != MPI_SUCCESS)
+        send_silence(send);
     if (rc != MPI_SUCCESS && !error_is(rc, MPI_ERR_TRUNCATE)) {
         freed_add(&send);
         return rc;
@@ -62,6 +64,8 @@ static enum progress poll_exchange(void *owner, int *rc, MPI_Status *status)
     enum progress progress =
         exchange->received ? PROGRESS_DONE : receive_poll(&exchange->receive, &exchange->rc, &exchange->status);
     exchange->received = progress == PROGRESS_DONE;
+    if (exchange->received && exchange->rc != MPI_SUCCESS)
+        send_silence(exchange->send);
     int sent = exchange->send == MPI_REQUEST_NULL || exchange->send_rc != MPI_SUCCESS;
     if (!sent && !exchange->held)
         exchange->send_rc = wait_one(WAIT_TEST, &exchange->send, &sent, MPI_STATUS_IGNORE);
@@ -105,8 +109,10 @@ static int run_nonblocking(enum send_mode mode, const struct transfer *out, cons
     exchange->received = false;
     int rc = send_nonblocking(mode, out, &exchange->send);
     exchange->held = rc == MPI_SUCCESS && mode == SEND_FROM_COPY && !send_has_copied(exchange->send);
-    if (rc == MPI_SUCCESS && (rc = receive_begin(&exchange->receive, in, exchange->held)) != MPI_SUCCESS)
+    if (rc == MPI_SUCCESS && (rc = receive_begin(&exchange->receive, in, exchange->held)) != MPI_SUCCESS) {
+        send_silence(exchange->send);
         freed_add(&exchange->send);
+    }
     if (rc == MPI_SUCCESS)
         request_adopt(request, &kind, exchange, false, handle);
     else
