@@ -342,7 +342,7 @@ enum progress send_poll(void *owner, int *rc, MPI_Status *status)
     }
     enum status result = outcome_take(&send->op.outcome);
     if (result != STATUS_OK && send->silent)
-        message_log(LOG_INFO, "the send of a failed exchange has failed too: %s", status_cause());
+        message_log(LOG_WARN, "the send of an exchange was lost along with its receive: %s", status_cause());
     *rc = result == STATUS_OK || send->silent ? send->rc : comm_raise(send->comm, result);
     *status = send->status;
     release(send);

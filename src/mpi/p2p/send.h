@@ -49,7 +49,7 @@ static inline struct neighbour *send_empty_to(const struct transfer *transfer, s
 /* For a request from send_nonblocking, or a null one. It does not wait. */
 bool send_has_copied(MPI_Request handle);
 
-/* For such a request too, whose call has raised an error already: a failure of the send is only logged. */
+/* For such a request too, whose call has raised an error already: a failure of the send is only a warning. */
 void send_silence(MPI_Request handle);
 
 /* One send as a part of a larger operation. The last three are a request_kind's hooks. */

@@ -34,6 +34,12 @@ static bool is_malformed(const struct transfer *in)
     return in->peer < 0 || in->peer >= size;
 }
 
+/* A program may go on after a truncation, and then counts on its send. */
+static bool ends_exchange(int receive_rc)
+{
+    return receive_rc != MPI_SUCCESS && !error_is(receive_rc, MPI_ERR_TRUNCATE);
+}
+
 static int run_blocking(enum send_mode mode, const struct transfer *out, const struct transfer *in, MPI_Status *status)
 {
     if (is_malformed(in))
@@ -46,9 +52,8 @@ static int run_blocking(enum send_mode mode, const struct transfer *out, const s
     while (mode == SEND_FROM_COPY && !send_has_copied(send))
         progress_turn();
     rc = receive_blocking(in, NULL, status);
-    if (rc != MPI_SUCCESS)
+    if (ends_exchange(rc)) {
         send_silence(send);
-    if (rc != MPI_SUCCESS && !error_is(rc, MPI_ERR_TRUNCATE)) {
         freed_add(&send);
         return rc;
     }
@@ -64,7 +69,7 @@ static enum progress poll_exchange(void *owner, int *rc, MPI_Status *status)
     enum progress progress =
         exchange->received ? PROGRESS_DONE : receive_poll(&exchange->receive, &exchange->rc, &exchange->status);
     exchange->received = progress == PROGRESS_DONE;
-    if (exchange->received && exchange->rc != MPI_SUCCESS)
+    if (exchange->received && ends_exchange(exchange->rc))
         send_silence(exchange->send);
     int sent = exchange->send == MPI_REQUEST_NULL || exchange->send_rc != MPI_SUCCESS;
     if (!sent && !exchange->held)
