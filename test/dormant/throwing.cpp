@@ -3,6 +3,7 @@
 
 #include <cstdio>
 #include <dlfcn.h>
+#include <fstream>
 #include <future>
 #include <initializer_list>
 #include <map>
@@ -147,6 +148,11 @@ static void catch_freed_receive()
     MPI_Irecv(&landed, 1, MPI_INT, peer, 0, MPI_COMM_WORLD, &request);
     MPI_Request_free(&request);
     MPI_Barrier(MPI_COMM_WORLD);
+    // A file gives the signal, since an MPI call that gave it could itself see the failure.
+    if (peer == 1)
+        EXPECT(std::ofstream("ready").good());
+    while (!std::ifstream("ready"))
+        std::this_thread::yield();
     if (peer == 0)
         MPI_Send(words, 4, MPI_INT, peer, 0, MPI_COMM_WORLD);
     while (peer == 1 && error_class == MPI_SUCCESS) {
