@@ -31,6 +31,7 @@ function write_real(    i) {
     print "/* An engine may run on a newer MPI than it was built with. */"
     print "#ifndef MPI_SESSION_NULL\ntypedef void *MPI_Session;\n#endif"
     print "typedef void comm_handler_x(MPI_Comm, int, void *), win_handler_x(MPI_Win, int, void *);"
+    print "typedef void session_handler(MPI_Session *, int *, ...), session_handler_x(MPI_Session, int, void *);"
     print "typedef void file_handler_x(MPI_File, int, void *), state_destructor(void *);\n"
     print "/* The MPI's own definition of each interposed call, or NULL where it has none. */\nstruct real {"
     for (i = 1; i <= calls; i++)

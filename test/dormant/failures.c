@@ -231,7 +231,81 @@ static void exchange_fails_twice(void)
     device_free(KIND_DEVICE, data);
 }
 
+#define FIVE(X, tens) X(tens##0) X(tens##1) X(tens##2) X(tens##3) X(tens##4)
+#define FORTY(X) FIVE(X, 1) FIVE(X, 2) FIVE(X, 3) FIVE(X, 4) FIVE(X, 5) FIVE(X, 6) FIVE(X, 7) FIVE(X, 8)
+
+static int listener;
+
+#define DEFINE_LISTENER(number)                                                                                        \
+    static void listener_##number(MPI_Comm *comm, int *code, ...)                                                      \
+    {                                                                                                                  \
+        EXPECT(*comm == WORLD);                                                                                        \
+        listener = number;                                                                                             \
+        listen_to(comm, code);                                                                                         \
+    }
+FORTY(DEFINE_LISTENER)
+
+static void fail_to_receive(int number, MPI_Comm_errhandler_function *function, char *data)
+{
+    MPI_Errhandler handler;
+    OK(MPI_Comm_create_errhandler(function, &handler));
+    OK(MPI_Comm_set_errhandler(WORLD, handler));
+    OK(MPI_Errhandler_free(&handler));
+    device_fill(data, BYTES, (unsigned)(number + rank));
+    if (rank == 1) {
+        OK(MPI_Send(data, BYTES, MPI_BYTE, 0, 0, WORLD));
+        return;
+    }
+    heard = 0;
+    MPI_Request request = MPI_REQUEST_NULL;
+    int rc = MPI_Irecv(data, BYTES, MPI_BYTE, 1, -77, WORLD, &request);
+    EXPECT_CLASS(rc, HANDLER_CLEARS_CODE ? MPI_SUCCESS : MPI_ERR_TAG);
+    EXPECT(heard == 1 && heard_class == MPI_ERR_TAG && listener == number);
+    EXPECT(request == MPI_REQUEST_NULL);
+    OK(MPI_Recv(data, BYTES, MPI_BYTE, 1, 0, WORLD, NO_STATUS));
+    EXPECT_PATTERN(data, BYTES, (unsigned)number + 1);
+}
+
+static void heard_by_many_functions(void)
+{
+    char *data = device_alloc(KIND_DEVICE, BYTES);
+#define TRY_LISTENER(number) fail_to_receive(number, listener_##number, data);
+    FORTY(TRY_LISTENER)
+    device_free(KIND_DEVICE, data);
+}
+
+#if ON_MPICH >= 403
+static void listen_to_session(MPI_Session *session, int *code, ...)
+{
+    (void)session;
+    listen_to(NULL, code);
+}
+
+/* gpuferry adds to the answer of MPI_Session_get_info, and so must know that there is none. */
+static void heard_by_session(void)
+{
+    MPI_Errhandler handler;
+    MPI_Session session;
+    heard = 0;
+    OK(MPI_Session_create_errhandler(listen_to_session, &handler));
+    OK(MPI_Session_init(MPI_INFO_NULL, handler, &session));
+    OK(MPI_Errhandler_free(&handler));
+    OK(MPI_Session_get_info(session, NULL));
+    EXPECT(heard == 1 && heard_class == MPI_ERR_ARG);
+    OK(MPI_Session_finalize(&session));
+}
+#endif
+
+static void heard_by_any_handler(void)
+{
+#if ON_MPICH >= 403
+    heard_by_session();
+#endif
+    heard_by_many_functions();
+}
+
 const struct named_case failure_cases[] = {
+    {"heard-by-any-handler", heard_by_any_handler},
     {"freed-truncated", freed_truncated},
     {"freed-truncated-on-device", freed_truncated_on_device},
     {"freed-copy-fails", freed_copy_fails},

@@ -202,7 +202,8 @@ EACH_RELAY(DEFINE_RELAY)
 #define NAME_RELAY(octal) relay_##octal,
 static handler_function *const relays[RELAYS] = {EACH_RELAY(NAME_RELAY)};
 
-void *errhandler_wrap(void *handler, size_t handle_size)
+/* NULL if there is none left. */
+static handler_function *relay_for(void *handler, size_t handle_size)
 {
     static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
     int at = 0;
@@ -213,8 +214,7 @@ void *errhandler_wrap(void *handler, size_t handle_size)
     if (at < RELAYS && !handlers[at].function)
         handlers[at] = (struct handler){(handler_function *)handler, handle_size};
     pthread_mutex_unlock(&lock);
-    recovery_needed = true;
-    return handler && at < RELAYS ? (void *)relays[at] : handler;
+    return at < RELAYS ? relays[at] : NULL;
 }
 
 struct stateful {
@@ -247,9 +247,9 @@ static void destroy_stateful(void *state)
     free(handler);
 }
 
-int errhandler_create_x(errhandler_maker *make, void *handler, void (*destructor)(void *), void *state,
-                        MPI_Errhandler *made)
+int errhandler_create_x(void *maker, void *handler, void (*destructor)(void *), void *state, MPI_Errhandler *made)
 {
+    int (*make)(void *, void (*)(void *), void *, MPI_Errhandler *) = (__typeof__(make))maker;
     if (!handler || !destructor)
         return make(handler, destructor, state, made);
     struct stateful *kept = malloc(sizeof *kept);
@@ -261,4 +261,24 @@ int errhandler_create_x(errhandler_maker *make, void *handler, void (*destructor
     if (rc != MPI_SUCCESS)
         free(kept);
     return rc;
+}
+
+static void call_plain(uintptr_t handle, int code, void *handler)
+{
+    ((handler_function *)handler)(&handle, &code, NULL);
+}
+
+static void keep_plain(void *handler)
+{
+    (void)handler;
+}
+
+/* Every MPI that swallows codes has handlers with a state, so on those no function goes unheard. */
+int errhandler_create(void *maker, void *maker_x, void *handler, size_t handle_size, MPI_Errhandler *made)
+{
+    void *relayed = handler ? (void *)relay_for(handler, handle_size) : NULL;
+    recovery_needed = true;
+    if (handler && !relayed && maker_x)
+        return errhandler_create_x(maker_x, (void *)call_plain, keep_plain, handler, made);
+    return ((int (*)(void *, MPI_Errhandler *))maker)(relayed ? relayed : handler, made);
 }

@@ -11,13 +11,14 @@
 #include <stdbool.h>
 #include <stddef.h>
 
-/* What to give the MPI in place of `handler`, whose first argument points to a handle of that size. */
-void *errhandler_wrap(void *handler, size_t handle_size);
+/*
+ * Has the MPI's `maker` create a handler, whose first argument points to a handle of that size. `maker_x` is its form
+ * with a state, or NULL.
+ */
+int errhandler_create(void *maker, void *maker_x, void *handler, size_t handle_size, MPI_Errhandler *made);
 
-/* Has `make` create a handler of MPICH's kind, with a state of its own. It runs at once: the state may not last. */
-typedef int errhandler_maker(void *handler, void (*destructor)(void *), void *state, MPI_Errhandler *made);
-int errhandler_create_x(errhandler_maker *make, void *handler, void (*destructor)(void *), void *state,
-                        MPI_Errhandler *made);
+/* The same for a handler of MPICH's kind, with a state of its own. It runs at once: the state may not last. */
+int errhandler_create_x(void *maker, void *handler, void (*destructor)(void *), void *state, MPI_Errhandler *made);
 
 /* While this is set, those that fall due in this thread are dropped. */
 extern _Thread_local bool errhandler_muted;
