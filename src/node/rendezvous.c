@@ -144,8 +144,24 @@ static enum status receive_file(uint64_t deadline, int *file)
     return STATUS_OK;
 }
 
+/* A forked child does this too, or it would keep the name taken, with no thread to answer. */
+static void let_go(void)
+{
+    server.running = false;
+    close_fd(&server.stop);
+    close_fd(&endpoint);
+}
+
+static void watch_forks(void)
+{
+    pthread_atfork(NULL, NULL, let_go);
+}
+
 enum status rendezvous_meet(const char *name, int *file)
 {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, watch_forks);
+
     struct sockaddr_un address = {.sun_family = AF_UNIX};
     snprintf(address.sun_path + 1, sizeof address.sun_path - 1, "%s", name);
     socklen_t size = (socklen_t)(offsetof(struct sockaddr_un, sun_path) + 1 + strlen(address.sun_path + 1));
@@ -186,8 +202,6 @@ void rendezvous_end(void)
     }
     if (server.stack)
         munmap(server.stack, server.stack_size);
-    server.running = false;
     server.stack = NULL;
-    close_fd(&server.stop);
-    close_fd(&endpoint);
+    let_go();
 }

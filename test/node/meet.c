@@ -123,6 +123,25 @@ static void founder_dies(void)
     expect_success(founder);
 }
 
+static void forked_child(void)
+{
+    int running[2], release[2];
+    char byte;
+    OK(pipe(running));
+    OK(pipe(release));
+    found();
+    pid_t child = fork();
+    close(running[1]);
+    close(release[child == 0]);
+    if (child == 0)
+        _exit((int)read(release[0], &byte, 1));
+    EXPECT_EQ(read(running[0], &byte, 1), 0);
+    rendezvous_end();
+    close(take_the_name());
+    close(release[1]);
+    expect_success(child);
+}
+
 static void expect_refusal(const char *cause)
 {
     int file;
@@ -161,6 +180,7 @@ int main(int argc, char **argv)
     static const struct scene scenes[] = {{"crowd", crowd},
                                           {"idle-guests", idle_guests},
                                           {"founder-dies", founder_dies},
+                                          {"forked-child", forked_child},
                                           {"founder-is-stuck", founder_is_stuck},
                                           {"strangers", strangers}};
     EXPECT_EQ(argc, 2);
