@@ -109,7 +109,10 @@ static void report_results(const struct child *job)
 {
     const char *size = probe_fact(job, "job");
     int count = probe_number(job, "pairs");
-    if (report_notes(job, SEVERITY_PROBLEM) && job->succeeded && size)
+    bool sound = report_notes(job, SEVERITY_PROBLEM) && job->succeeded && size;
+    if (sound && strtol(size, NULL, 10) == 1)
+        finding_ok("job", "The job has one rank, so no data was moved. Run doctor with two or more, or by itself");
+    else if (sound)
         finding_ok("job", "%s. In %d pair%s of them, every byte arrived", size, count, cli_plural(count));
     report_notes(job, SEVERITY_WARNING);
     routes_print(job);

@@ -9,16 +9,22 @@
 #include "cli/cli.h"
 #include "cli/locate.h"
 
-static bool has_others(void)
+/* 0 if the launcher does not say. */
+static long job_size(void)
 {
     static const char *const sizes[] = {"OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "JSM_NAMESPACE_SIZE"};
     const char *size = NULL;
     for (size_t i = 0; !size && i < sizeof sizes / sizeof *sizes; i++)
         size = getenv(sizes[i]);
     if (!size && (getenv("PMI_PORT") || getenv("PALS_APID") || !getenv("SLURM_STEP_ID")))
-        return true;
+        return 0;
     size = size ? size : getenv("SLURM_STEP_NUM_TASKS");
-    return size && strtol(size, NULL, 10) > 1;
+    return size ? strtol(size, NULL, 10) : 1;
+}
+
+bool launcher_tells_of_others(void)
+{
+    return job_size() > 1 || job_local_size() > 1 || job_identify().rank > 0;
 }
 
 int launcher_rank(void)
@@ -29,7 +35,7 @@ int launcher_rank(void)
     int rank = job_identify().rank;
     const char *hidden = getenv("PMI_FD") ? getenv("PMI_RANK") : NULL; /* from the shim, by a PID namespace */
     rank = rank < 0 && hidden ? (int)strtol(hidden, NULL, 10) : rank;
-    return rank >= 0 && has_others() ? rank : -1;
+    return rank >= 0 && job_size() != 1 ? rank : -1;
 }
 
 /* Names and links tell nothing: the file may be a site's wrapper, or one script behind every command, as in HPC-X. */

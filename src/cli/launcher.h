@@ -2,6 +2,8 @@
 #ifndef GPUFERRY_CLI_LAUNCHER_H
 #define GPUFERRY_CLI_LAUNCHER_H
 
+#include <stdbool.h>
+
 enum family { FAMILY_UNKNOWN, FAMILY_OPEN_MPI, FAMILY_MPICH };
 
 struct launcher {
@@ -9,8 +11,11 @@ struct launcher {
     enum family family;
 };
 
-/* This process's rank, if a launcher has started it together with others; else -1. */
+/* This process's rank, if a launcher may have started it together with others; else -1. */
 int launcher_rank(void);
+
+/* Whether it is sure to have. Not every launcher gives the size of the job. */
+bool launcher_tells_of_others(void);
 
 /* The first mpiexec or mpirun on PATH. */
 struct launcher launcher_on_path(void);

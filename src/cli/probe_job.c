@@ -9,6 +9,7 @@
 #include "cli/cli.h"
 #include "cli/exchange.h"
 #include "cli/finding.h"
+#include "cli/launcher.h"
 #include "cli/pairs.h"
 #include "cli/probe.h"
 #include "cli/quote.h"
@@ -53,7 +54,7 @@ static void join(const char *library)
     any_mpi_start();
     MPI_CALL("MPI_Comm_rank", any_mpi.world, (word)&rank);
     MPI_CALL("MPI_Comm_size", any_mpi.world, (word)&ranks);
-    if (ranks == 1) {
+    if (ranks == 1 && launcher_tells_of_others()) {
         MPI_CALL("MPI_Finalize", 0);
         probe_fail("%s does not fit the launcher, and takes every process for rank 0 of a job of its own",
                    any_mpi.library.path);
