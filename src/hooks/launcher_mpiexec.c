@@ -1,9 +1,11 @@
 /* A value that the user gives for LD_PRELOAD would replace ours, and a list of names would leave ours out. */
 #include <fnmatch.h>
+#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include "base/message.h"
 #include "hooks/forward.h"
@@ -33,9 +35,32 @@ static bool is_option(const char *word, const char *name)
     "use-@(hwthread-cpus|regexp)|verbose|xml)"
 #define WITH_TWO_VALUES "@(*mca|?(g)env|@(ap|pre)pend-env)"
 
+/* Those whose value may look like a program, as in --map-by node. */
+#define WITH_ANY_VALUE                                                                                                 \
+    "@([fHx]|am?(ca)|app|arch|bind*|bootstrap|debugger|demux|display|gtool|iface|launcher|machine|map|membind|"        \
+    "output|rf|rmk|stdin|tune|*@(-by|agent|env*|exec|file*|host?(s)|mca|pattern|prefix))"
+
 static bool matches(const char *pattern, const char *text)
 {
     return fnmatch(pattern, text, FNM_EXTMATCH) == 0;
+}
+
+static bool can_run(const char *folder, int length, const char *name)
+{
+    char path[PATH_MAX];
+    struct stat status;
+    snprintf(path, sizeof path, "%.*s%s%s", length, folder, length ? "/" : "", name);
+    return stat(path, &status) == 0 && S_ISREG(status.st_mode) && access(path, X_OK) == 0;
+}
+
+/* These launchers look in the working directory too. */
+static bool is_program(const char *name)
+{
+    const char *folders = strchr(name, '/') ? NULL : getenv("PATH");
+    for (int length; folders && *folders; folders += length + (folders[length] == ':'))
+        if (can_run(folders, length = (int)strcspn(folders, ":"), name))
+            return true;
+    return can_run("", 0, name);
 }
 
 static char **after_option(char **word)
@@ -48,7 +73,7 @@ static char **after_option(char **word)
         return word + matches("@(all|none|[0-9]|[0-9][-,0-9]*)", next);
     if (strchr(name, '='))
         return word + (matches("?(g)env=*", name) && !matches("*=*=*", name));
-    if (*next == '-')
+    if (*next == '-' || (!matches(WITH_ANY_VALUE, name) && is_program(next)))
         return word;
     return word + 1 + (matches(WITH_TWO_VALUES, name) && !strchr(next, '=') && word[1]);
 }
