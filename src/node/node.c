@@ -17,7 +17,9 @@
 
 /* Why this rank is cut off from the node's others, if the user has not asked for that. */
 static char absence[200];
-static atomic_bool warning_due;
+static bool warning_due;
+
+atomic_bool node_wake_due;
 
 static void note_absence(void)
 {
@@ -46,26 +48,22 @@ void node_start(int world_rank, int world_size, bool willing)
     warning_due = absence[0] && willing && world_size > 1 && local_size != 1;
     sharing_start(world_size);
     reclaim_start();
+    node_wake_due = true;
     errno = saved_errno;
-}
-
-void node_warn_of_absence(void)
-{
-    if (atomic_load_explicit(&warning_due, memory_order_relaxed) && atomic_exchange(&warning_due, false))
-        message_warn_once("no transport",
-                          "this rank stages device data for the node's other ranks, which is slow, because the "
-                          "same-node transport did not start: %s. GPUFERRY_IPC=off does so without this warning.",
-                          absence);
 }
 
 bool node_wake(void)
 {
-    if (segment_map_areas() != STATUS_OK) {
+    if (segment.count && segment_map_areas() != STATUS_OK) {
         note_absence();
         warning_due = segment.count > 1;
     }
-    node_warn_of_absence();
-    return segment.areas != NULL;
+    if (warning_due)
+        message_warn_once("no transport",
+                          "this rank stages device data for the node's other ranks, which is slow, because the "
+                          "same-node transport did not start: %s. GPUFERRY_IPC=off does so without this warning.",
+                          absence);
+    return segment.count && segment.areas;
 }
 
 void node_stop(void)

@@ -5,17 +5,20 @@
 #ifndef GPUFERRY_NODE_NODE_H
 #define GPUFERRY_NODE_NODE_H
 
+#include <stdatomic.h>
 #include <stdbool.h>
 
 /* Call before and after the MPI is initialised. A rank that cannot take part logs why and stages instead. */
 void node_join(void);
 void node_start(int world_rank, int world_size, bool willing);
 
-/* Call when device memory is passed. Only then does it matter that the transport is missing, and so the warning waits.
- */
-void node_warn_of_absence(void);
+/* Set by node_start, and cleared by whoever has called node_wake. */
+extern atomic_bool node_wake_due;
 
-/* Lets a rank that has a seat send and take tokens. It is called once. */
+/*
+ * Call once, when device memory is passed. It lets a rank that has a seat send and take tokens. Only now does it matter
+ * if the transport is missing, so this is what warns of that.
+ */
 bool node_wake(void);
 
 void node_stop(void);

@@ -5,7 +5,6 @@
 #include "mpi/core/comm.h"
 #include "mpi/core/lock.h"
 #include "node/board.h"
-#include "node/node.h"
 #include "node/segment.h"
 
 struct empty_counts {
@@ -73,16 +72,12 @@ void handover_forget(struct communicator *comm)
 
 void handover_wake_now(void)
 {
-    static atomic_bool tried;
-    node_warn_of_absence();
-    if (!segment.count || tried)
-        return;
     lock_take();
-    if (!tried && node_wake()) {
+    if (node_wake_due && node_wake()) {
         handover_awake = true;
         comm_for_each(handover_publish);
     }
-    tried = true;
+    node_wake_due = false;
     lock_drop();
 }
 

@@ -19,6 +19,7 @@
 #include <stdint.h>
 
 #include "mpi/core/lock.h"
+#include "node/node.h"
 
 enum { TAG_CLASSES = 64 };
 
@@ -49,7 +50,7 @@ static inline bool handover_is_awake(void)
 void handover_wake_now(void);
 static inline void handover_wake(void)
 {
-    if (!handover_is_awake())
+    if (atomic_load_explicit(&node_wake_due, memory_order_acquire))
         handover_wake_now();
 }
 
