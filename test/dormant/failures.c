@@ -252,6 +252,9 @@ static void fail_to_receive(int number, MPI_Comm_errhandler_function *function, 
     OK(MPI_Comm_set_errhandler(WORLD, handler));
     OK(MPI_Errhandler_free(&handler));
     device_fill(data, BYTES, (unsigned)(number + rank));
+    const char *last = getenv("LAST_LISTENER");
+    if (last && number > strtol(last, NULL, 10))
+        return;
     if (rank == 1) {
         OK(MPI_Send(data, BYTES, MPI_BYTE, 0, 0, WORLD));
         return;

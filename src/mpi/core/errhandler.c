@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/message.h"
 #include "cuda/cuda_context.h"
 #include "cuda/driver.h"
 #include "loader/engine.h"
@@ -273,12 +274,17 @@ static void keep_plain(void *handler)
     (void)handler;
 }
 
-/* Every MPI that swallows codes has handlers with a state, so on those no function goes unheard. */
+/* Where MPICH swallows codes it has handlers with a state, except in the standard ABI. */
 int errhandler_create(void *maker, void *maker_x, void *handler, size_t handle_size, MPI_Errhandler *made)
 {
     void *relayed = handler ? (void *)relay_for(handler, handle_size) : NULL;
     recovery_needed = true;
     if (handler && !relayed && maker_x)
         return errhandler_create_x(maker_x, (void *)call_plain, keep_plain, handler, made);
+    if (handler && !relayed && quirks.may_swallow_codes)
+        message_warn_once("error handlers",
+                          "this MPI may hide a failed call from gpuferry behind any error handler function after the "
+                          "first %d, and the rank may then hang. Use fewer functions, or MPI_ERRORS_RETURN.",
+                          RELAYS);
     return ((int (*)(void *, MPI_Errhandler *))maker)(relayed ? relayed : handler, made);
 }
