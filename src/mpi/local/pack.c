@@ -28,8 +28,8 @@ static MPI_Count packed_bound(const struct packing *call, bool external)
 }
 
 /*
- * Lets the MPI object to the arguments, in a call that moves nothing. The datatype is known to be good, and MPICH 3
- * would move one element of it whatever the count.
+ * Lets the MPI object to the arguments, in a call that moves nothing. The datatype has been checked, and MPICH 3
+ * reads uninitialised memory, and may crash, when it unpacks no elements of a derived one.
  */
 static int check_arguments(const struct packing *call)
 {
