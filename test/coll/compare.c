@@ -191,6 +191,10 @@ static bool works_on_host(const struct scene *scene, const struct trial *trial)
     /* It frees its scratch memory at the wrong address. */
     if (ON_MPICH_3 && trial->in_place && trial->form == NONBLOCKING && c >= ALLTOALL && c <= ALLTOALLW)
         return false;
+    /* Intel MPI 2021.10 now and then says that its own copy of such data has the wrong signature. */
+    if (ON_INTEL_MPI && MPI_VERSION < 4 && trial->form == NONBLOCKING && trial->data == SHIFTED && c >= REDUCE &&
+        c <= EXSCAN)
+        return false;
 #if (ON_MPICH && ON_MPICH < 401) || defined(MVAPICH_4)
     /* These cannot be started twice. */
     if (trial->form == PERSISTENT && (c == GATHER || c == SCATTER || c == ALLGATHER))
