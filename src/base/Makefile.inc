@@ -22,5 +22,6 @@ front_sources += \
 engine_sources += \
 	src/base/array.h \
 	src/base/assertion.h \
+	src/base/spinlock.h \
 	src/base/stopwatch.h \
 	src/base/tuning.h

@@ -214,7 +214,11 @@ static void read_environment(void)
 const struct settings *settings_get(void)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, read_environment);
+    static atomic_bool known; /* every message asks several times */
+    if (!atomic_load_explicit(&known, memory_order_acquire)) {
+        pthread_once(&once, read_environment);
+        known = true;
+    }
     return &current;
 }
 

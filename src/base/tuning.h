@@ -83,6 +83,12 @@
 #define MATCH_PATIENCE (10 * MILLISECOND)
 #define THREADED_MATCH_PATIENCE (2 * SECOND)
 
+/* Going through this many posted receives is quicker than sorting them by envelope. */
+#define MATCH_UNSORTED_MAX 64
+
+/* The envelopes that a rank keeps a place for after their message: those of several halo exchanges. */
+#define INBOX_EMPTY_QUEUES 256
+
 /* Looking for freed allocations takes a driver query for each grant. An unused grant only holds a mapping. */
 #define GRANT_SWEEP_INTERVAL (2 * MILLISECOND)
 #define GRANT_IDLE_MAX (10 * SECOND)
@@ -137,6 +143,9 @@
 
 /* A batch of copies has enough blocks to use all of the memory's bandwidth, and each must be counted as it ends. */
 #define BATCH_BLOCKS_MAX 1024
+
+/* A batch waits for the next copy of its MPI_Waitall as long as a second launch would take. */
+#define BATCH_LINGER (4 * MICROSECOND)
 
 /*
  * The largest copies that join a batch. Beyond the first, the driver's copy is faster by more than it takes to queue.

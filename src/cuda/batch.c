@@ -9,6 +9,8 @@ static const struct kernel kernel = {
 #include "move.ptx.inc"
     , "gpuferry_move"};
 
+static _Thread_local bool expecting_more;
+
 /* The blocks are counted in the sentinel. A variable of the kernel's own would take a 2 MiB page of the device. */
 static bool has_counter(struct cuda_context *cuda)
 {
@@ -57,14 +59,37 @@ uint64_t batch_launch(struct cuda_context *cuda)
     return ticket;
 }
 
+static bool is_needed_for(const struct batch *batch, uint64_t ticket)
+{
+    uint64_t first = batch->first_ticket;
+    return first && first <= ticket;
+}
+
+void batch_expect_more(bool more)
+{
+    expecting_more = more;
+}
+
+bool batch_lingers(struct cuda_context *cuda, uint64_t ticket)
+{
+    struct batch *batch = &cuda->batch;
+    if (!is_needed_for(batch, ticket) || !expecting_more)
+        return false;
+    uint64_t now = clock_now(), queued = cuda->queued;
+    if (batch->lingers_at != queued) {
+        atomic_store_explicit(&batch->lingers_at, queued, memory_order_relaxed);
+        atomic_store_explicit(&batch->lingers_until, now + BATCH_LINGER, memory_order_relaxed);
+    }
+    return now < batch->lingers_until;
+}
+
 void batch_flush(struct cuda_context *cuda, uint64_t ticket)
 {
-    uint64_t first = cuda->batch.first_ticket;
-    if (!first || first > ticket)
+    if (!is_needed_for(&cuda->batch, ticket))
         return;
-    pthread_mutex_lock(&cuda->lock);
+    spinlock_take(&cuda->lock);
     batch_launch(cuda);
-    pthread_mutex_unlock(&cuda->lock);
+    spinlock_drop(&cuda->lock);
 }
 
 static uint32_t widest_word(const void *to, const void *from)
@@ -92,7 +117,7 @@ bool batch_add(struct cuda_context *cuda, void *to, const void *from, size_t byt
         return false;
     size_t tile = (size_t)MOVE_DEPTH * KERNEL_BLOCK_THREADS * move.word;
 
-    pthread_mutex_lock(&cuda->lock);
+    spinlock_take(&cuda->lock);
     if (batch->argument.count == MOVES_MAX)
         batch_launch(cuda);
     uint32_t index = batch->argument.count++;
@@ -103,6 +128,6 @@ bool batch_add(struct cuda_context *cuda, void *to, const void *from, size_t byt
     if (index == 0)
         batch->first_ticket = cuda->queued + 1;
     cuda->queued++;
-    pthread_mutex_unlock(&cuda->lock);
+    spinlock_drop(&cuda->lock);
     return true;
 }

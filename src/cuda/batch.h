@@ -10,7 +10,8 @@
 
 /* Starts as all zeros. */
 struct batch {
-    _Atomic uint64_t first_ticket; /* 0 while it is empty */
+    _Atomic uint64_t first_ticket;              /* 0 while it is empty */
+    _Atomic uint64_t lingers_at, lingers_until; /* the count of queued work for which it is held, and how long */
     struct move_argument argument;
     struct outcome *outcomes[MOVES_MAX];
 };
@@ -22,6 +23,11 @@ struct batch {
  */
 bool batch_add(struct cuda_context *cuda, void *to, const void *from, size_t bytes, bool from_peer,
                struct outcome *outcome);
+
+/* Says whether this thread is about to add more. If so, its questions hold a batch back for a moment after each copy.
+ */
+void batch_expect_more(bool more);
+bool batch_lingers(struct cuda_context *cuda, uint64_t ticket);
 
 /* Launches the batch if the ticket needs it. */
 void batch_flush(struct cuda_context *cuda, uint64_t ticket);

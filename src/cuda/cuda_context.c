@@ -130,8 +130,7 @@ static enum status create(CUcontext context, struct cuda_context **created)
     struct cuda_context *cuda = malloc(sizeof *cuda);
     if (!cuda)
         return status_no_memory("the state of a CUDA context");
-    *cuda = (struct cuda_context){
-        .next = contexts, .context = context_identify(context), .lock = PTHREAD_MUTEX_INITIALIZER};
+    *cuda = (struct cuda_context){.next = contexts, .context = context_identify(context)};
 
     struct context_scope scope;
     enum status status = driver_check("cuCtxPushCurrent", context_enter(context, &scope));

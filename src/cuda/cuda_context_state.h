@@ -2,9 +2,9 @@
 #ifndef GPUFERRY_CUDA_CUDA_CONTEXT_STATE_H
 #define GPUFERRY_CUDA_CUDA_CONTEXT_STATE_H
 
-#include <pthread.h>
 #include <stdint.h>
 
+#include "base/spinlock.h"
 #include "base/tuning.h"
 #include "cuda/batch.h"
 #include "cuda/cuda_context.h"
@@ -33,7 +33,7 @@ struct cuda_context {
     _Atomic uint64_t issued;           /* the newest ticket that was given out with no mark */
     atomic_bool kernel_last;           /* the latest of it was a kernel */
 
-    pthread_mutex_t lock; /* for the rest */
+    struct spinlock lock; /* for the rest */
 
     /* For stream.c. */
     _Atomic uint64_t marked; /* the newest mark's ticket; it may be read without the lock */
@@ -47,13 +47,14 @@ struct cuda_context {
 
     /* For fence.c. A run is the events that one thread has recorded in a row on its own stream, and so pass in order.
      */
-    CUstream blocking_stream;     /* for what the per-thread stream cannot take; made on first need */
-    uint64_t recorder;            /* of the latest run */
-    _Atomic uint64_t run_passed;  /* the serial number up to which it has passed */
-    uint64_t run_start, recorded; /* serial numbers of events */
-    struct fence_event *newest;   /* NULL once it has been given back */
+    CUstream blocking_stream;    /* for what the per-thread stream cannot take; made on first need */
+    uint64_t recorder;           /* of the latest run */
+    uint64_t recorded;           /* the serial number of the latest event */
+    _Atomic uint64_t run_start;  /* that of the latest run's first; like the next, it may be read without the lock */
+    _Atomic uint64_t run_passed; /* the one up to which that run has passed */
+    struct fence_event *newest;  /* NULL once it has been given back */
+    struct fence_event *spare_events;
     int events_out, spare_count;
-    CUevent spare_events[FENCE_EVENTS];
 };
 
 /* The newest context; dead ones stay in the list. */

@@ -66,11 +66,11 @@ enum doorbell_answer doorbell_ask(struct cuda_context *cuda, uint64_t ticket)
     struct context_scope scope;
     if (doorbell->count < ticket && cuda->marked < ticket && cuda->kernel_last && !doorbell->unavailable &&
         cuda_enter(cuda, &scope) == STATUS_OK) {
-        pthread_mutex_lock(&cuda->lock);
+        spinlock_take(&cuda->lock);
         uint64_t count = batch_launch(cuda);
         if (doorbell->count < ticket && !doorbell->unavailable)
             queue_write(cuda, count);
-        pthread_mutex_unlock(&cuda->lock);
+        spinlock_drop(&cuda->lock);
         context_leave(&scope);
     }
     if (doorbell->count < ticket)

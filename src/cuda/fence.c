@@ -76,42 +76,68 @@ static enum status record_default_streams(struct cuda_context *cuda, CUevent eve
     return DRIVER(cuEventRecord, event, CU_STREAM_LEGACY);
 }
 
-/* The next three functions are called with the context's lock. */
-static void give_event(struct cuda_context *cuda, CUevent event)
+/* The next four functions are called with the context's lock. */
+static enum status take_event(struct cuda_context *cuda, struct fence_event **noted)
 {
-    cuda->events_out--;
-    if (cuda->spare_count < FENCE_EVENTS)
-        cuda->spare_events[cuda->spare_count++] = event;
-    else
-        driver.cuEventDestroy(event);
+    if ((*noted = cuda->spare_events)) {
+        cuda->spare_events = (*noted)->next;
+        cuda->spare_count--;
+    } else {
+        if (!(*noted = malloc(sizeof **noted)))
+            return status_no_memory("a note of the GPU's pending work");
+        enum status status = DRIVER(cuEventCreate, &(*noted)->event, CU_EVENT_DISABLE_TIMING);
+        if (status != STATUS_OK) {
+            free(*noted);
+            return status;
+        }
+    }
+    cuda->events_out++;
+    return STATUS_OK;
 }
 
-static enum status record(struct fence_event *noted, bool every_stream)
+static void give_event(struct fence_event *noted, bool alive)
 {
     struct cuda_context *cuda = noted->cuda;
-    noted->event = cuda->spare_count ? cuda->spare_events[--cuda->spare_count] : NULL;
-    enum status status = noted->event ? STATUS_OK : DRIVER(cuEventCreate, &noted->event, CU_EVENT_DISABLE_TIMING);
+    cuda->events_out--;
+    if (cuda->newest == noted)
+        cuda->newest = NULL;
+    if (alive && cuda->spare_count < FENCE_EVENTS) {
+        noted->next = cuda->spare_events;
+        cuda->spare_events = noted;
+        cuda->spare_count++;
+        return;
+    }
+    if (alive)
+        driver.cuEventDestroy(noted->event);
+    free(noted);
+}
+
+static enum status record(struct fence *fence, struct cuda_context *cuda, bool every_stream, unsigned long long visit)
+{
+    struct fence_event *noted;
+    enum status status = take_event(cuda, &noted);
     if (status != STATUS_OK)
         return status;
-    cuda->events_out++;
+    *noted = (struct fence_event){
+        .next = fence->events, .cuda = cuda, .event = noted->event, .visit = fence->events ? 0 : visit, .users = 1};
     status = every_stream ? driver_check("cuCtxRecordEvent", capture_record_context(cuda->context.handle, noted->event))
                           : record_default_streams(cuda, noted->event, &noted->recorder);
     if (status != STATUS_OK) {
-        give_event(cuda, noted->event);
+        give_event(noted, true);
         return status;
     }
     noted->serial = ++cuda->recorded;
     if (!noted->recorder || noted->recorder != cuda->recorder)
         cuda->run_start = noted->serial;
     cuda->recorder = noted->recorder;
-    cuda->newest = noted;
+    fence->events = cuda->newest = noted;
     return STATUS_OK;
 }
 
 static void note_passed(struct cuda_context *cuda, uint64_t serial)
 {
     if (serial > cuda->run_passed)
-        atomic_store_explicit(&cuda->run_passed, serial, memory_order_relaxed);
+        atomic_store_explicit(&cuda->run_passed, serial, memory_order_release);
 }
 
 static bool is_of_this_visit(const struct fence_event *noted)
@@ -121,11 +147,11 @@ static bool is_of_this_visit(const struct fence_event *noted)
 
 static bool share_newest(struct fence *fence, struct cuda_context *cuda)
 {
-    pthread_mutex_lock(&cuda->lock);
+    spinlock_take(&cuda->lock);
     bool shares = !fence->events && cuda->newest && is_of_this_visit(cuda->newest);
     if (shares)
         (fence->events = cuda->newest)->users++;
-    pthread_mutex_unlock(&cuda->lock);
+    spinlock_drop(&cuda->lock);
     return shares;
 }
 
@@ -133,26 +159,18 @@ static bool share_newest(struct fence *fence, struct cuda_context *cuda)
 static enum status add_context(struct fence *fence, struct cuda_context *cuda, bool every_stream,
                                unsigned long long visit, bool *crowded)
 {
-    struct fence_event *noted = malloc(sizeof *noted);
     struct context_scope scope;
-    if (!noted)
-        return status_no_memory("a note of the GPU's pending work");
-    *noted = (struct fence_event){.next = fence->events, .cuda = cuda, .visit = fence->events ? 0 : visit, .users = 1};
     enum status status = cuda_enter(cuda, &scope);
-    bool recorded = false;
-    if (status == STATUS_OK) {
-        pthread_mutex_lock(&cuda->lock);
-        recorded = (!every_stream || driver.cuCtxRecordEvent) && (status = record(noted, every_stream)) == STATUS_OK;
-        *crowded |= cuda->events_out >= FENCE_EVENTS;
-        pthread_mutex_unlock(&cuda->lock);
-        if (!recorded && every_stream)
-            status = DRIVER(cuCtxSynchronize);
-        context_leave(&scope);
-    }
-    if (recorded)
-        fence->events = noted;
-    else
-        free(noted);
+    if (status != STATUS_OK)
+        return status;
+    bool recordable = !every_stream || driver.cuCtxRecordEvent;
+    spinlock_take(&cuda->lock);
+    status = recordable ? record(fence, cuda, every_stream, visit) : STATUS_OK;
+    *crowded |= cuda->events_out >= FENCE_EVENTS;
+    spinlock_drop(&cuda->lock);
+    if (every_stream && (!recordable || status != STATUS_OK))
+        status = DRIVER(cuCtxSynchronize);
+    context_leave(&scope);
     return status;
 }
 
@@ -185,30 +203,28 @@ static void remove_first(struct fence *fence, bool passed)
     if (passed && is_of_this_visit(first))
         clear = (struct clearance){driver_visit, cuda};
     fence->events = first->next;
-    pthread_mutex_lock(&cuda->lock);
+    spinlock_take(&cuda->lock);
     note_passed(cuda, passed ? first->serial : 0);
-    bool last = --first->users == 0;
-    if (last && cuda->newest == first)
-        cuda->newest = NULL;
-    if (last && alive)
-        give_event(cuda, first->event);
-    pthread_mutex_unlock(&cuda->lock);
-    if (last)
-        free(first);
+    if (--first->users == 0)
+        give_event(first, alive);
+    spinlock_drop(&cuda->lock);
 }
 
-/* Whether a later event of its run is known to have passed. With `asking`, the driver is asked about the newest. */
-static bool passed_with_a_later(const struct fence_event *noted, bool asking)
+/* Whether a later event of its run is known to have passed. A new run starts before any of its events can. */
+static bool known_to_have_passed(const struct fence_event *noted)
+{
+    return noted->serial <= noted->cuda->run_passed && noted->serial >= noted->cuda->run_start;
+}
+
+static bool passes_with_the_newest(const struct fence_event *noted)
 {
     struct cuda_context *cuda = noted->cuda;
-    pthread_mutex_lock(&cuda->lock);
-    bool in_run = noted->serial >= cuda->run_start;
-    if (in_run && asking && cuda->newest && cuda->newest != noted &&
+    spinlock_take(&cuda->lock);
+    if (noted->serial >= cuda->run_start && cuda->newest && cuda->newest != noted &&
         driver.cuEventQuery(cuda->newest->event) == CUDA_SUCCESS)
         note_passed(cuda, cuda->recorded);
-    bool passed = in_run && noted->serial <= cuda->run_passed;
-    pthread_mutex_unlock(&cuda->lock);
-    return passed;
+    spinlock_drop(&cuda->lock);
+    return known_to_have_passed(noted);
 }
 
 /* `ask` is cuEventQuery or cuEventSynchronize. An event that fails stays, so that the fence never passes. The work of
@@ -218,8 +234,7 @@ static bool pass(struct fence *fence, CUresult (*ask)(CUevent), const char *call
     *status = STATUS_OK;
     while (fence->events && *status == STATUS_OK) {
         const struct fence_event *first = fence->events;
-        if ((first->serial <= first->cuda->run_passed && passed_with_a_later(first, false)) ||
-            !cuda_alive(first->cuda)) {
+        if (known_to_have_passed(first) || !cuda_alive(first->cuda)) {
             remove_first(fence, false);
             continue;
         }
@@ -227,7 +242,7 @@ static bool pass(struct fence *fence, CUresult (*ask)(CUevent), const char *call
         /* A green context may have been destroyed unseen, but its events are the primary context's. */
         if ((*status = driver_check("cuCtxPushCurrent", context_enter(first->cuda->owner, &scope))) != STATUS_OK)
             break;
-        CUresult result = passed_with_a_later(first, true) ? CUDA_SUCCESS : ask(first->event);
+        CUresult result = passes_with_the_newest(first) ? CUDA_SUCCESS : ask(first->event);
         if (result == CUDA_SUCCESS)
             remove_first(fence, true);
         context_leave(&scope);

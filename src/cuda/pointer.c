@@ -141,6 +141,24 @@ bool pointer_look_for_driver(void)
     return true;
 }
 
+/* A call that finds device memory goes on to ask what it is. Once CUDA is in use, one query serves both. */
+static _Thread_local struct {
+    unsigned long long visit; /* 0 once it has served */
+    const void *address;
+    struct memory memory;
+} found;
+
+static bool describe_ahead(const void *address)
+{
+    found.visit = 0;
+    pointer_describe(address, &found.memory);
+    if (!memory_on_device(&found.memory))
+        return false;
+    found.visit = driver_visit;
+    found.address = address;
+    return true;
+}
+
 bool pointer_on_device(const void *address)
 {
     if (surely_host((uintptr_t)address))
@@ -149,6 +167,8 @@ bool pointer_on_device(const void *address)
         survey();
     if (!pointer_devices_possible())
         return false;
+    if (driver_visit)
+        return describe_ahead(address);
 
     int attribute = CU_POINTER_ATTRIBUTE_MEMORY_TYPE;
     unsigned type = 0;
@@ -161,6 +181,11 @@ bool pointer_on_device(const void *address)
 
 void pointer_describe(const void *address, struct memory *memory)
 {
+    if (found.address == address && found.visit && found.visit == driver_visit) {
+        found.visit = 0;
+        *memory = found.memory;
+        return;
+    }
     *memory = (struct memory){.kind = MEMORY_PAGEABLE};
     if (!driver_loaded())
         return;

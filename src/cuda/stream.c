@@ -73,9 +73,9 @@ static void mark_if_unfinished(struct cuda_context *cuda, uint64_t ticket)
     struct context_scope scope;
     if (cuda->finished >= ticket || cuda->marked >= ticket || cuda_enter(cuda, &scope) != STATUS_OK)
         return;
-    pthread_mutex_lock(&cuda->lock);
+    spinlock_take(&cuda->lock);
     place_mark(cuda, ticket);
-    pthread_mutex_unlock(&cuda->lock);
+    spinlock_drop(&cuda->lock);
     context_leave(&scope);
 }
 
@@ -121,15 +121,15 @@ static CUresult pass_marks(struct cuda_context *cuda, uint64_t ticket)
 /* Where events fail, waiting for the stream still tells, and gives the cause if the context is ruined. */
 bool stream_reached(struct cuda_context *cuda, uint64_t ticket, enum status *status)
 {
-    enum doorbell_answer answer = listen(cuda, ticket);
+    enum doorbell_answer answer = batch_lingers(cuda, ticket) ? DOORBELL_NOT_YET : listen(cuda, ticket);
     if (answer == DOORBELL_NOT_YET)
         return false;
     CUresult result = answer == DOORBELL_RUNG ? CUDA_SUCCESS : CUDA_ERROR_UNKNOWN;
     struct context_scope scope;
     if (result != CUDA_SUCCESS && cuda_enter(cuda, &scope) == STATUS_OK) {
-        pthread_mutex_lock(&cuda->lock);
+        spinlock_take(&cuda->lock);
         result = pass_marks(cuda, ticket);
-        pthread_mutex_unlock(&cuda->lock);
+        spinlock_drop(&cuda->lock);
         context_leave(&scope);
     }
     if (result == CUDA_ERROR_NOT_READY)

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "base/table.h"
+#include "base/tuning.h"
 #include "node/record.h"
 #include "node/segment.h"
 
@@ -15,15 +16,18 @@ struct item {
 
 struct queue {
     struct envelope envelope;
-    struct item *items;
+    struct item *items, *spare;
     size_t pulls;
-    struct queue *prev, *next; /* among those with pulls */
+    struct queue *prev, *next; /* among those with pulls, or the empty ones */
     UT_hash_handle hh;
 };
 
 static struct queue *queues;
 static struct queue *awaited;
-static struct queue *emptied; /* the latest empty queue stays in the table, as the next message is likely to need it */
+
+/* The latest empty queues stay in the table, as a solver's next step needs the same. Each keeps an item for that. */
+static struct queue *emptied;
+static size_t emptied_count;
 
 /* Records for whose queues there was no memory, oldest first. They are newer than any in a queue. */
 static _Atomic uint32_t unqueued;
@@ -42,7 +46,7 @@ static bool enqueue(struct record *record)
 {
     struct envelope envelope = record->envelope;
     struct queue *queue = find(&envelope);
-    struct item *item = malloc(sizeof *item);
+    struct item *item = queue && queue->spare ? queue->spare : malloc(sizeof *item);
     if (item && !queue && (queue = calloc(1, sizeof *queue))) {
         queue->envelope = envelope;
         HASH_ADD(hh, queues, envelope, sizeof envelope, queue);
@@ -55,12 +59,15 @@ static bool enqueue(struct record *record)
         free(item);
         return false;
     }
+    if (item == queue->spare) {
+        DL_DELETE(emptied, queue);
+        emptied_count--;
+        queue->spare = NULL;
+    }
     *item = (struct item){.record = record, .pull = record->state == RECORD_PULLABLE};
     DL_APPEND(queue->items, item);
     if (item->pull && queue->pulls++ == 0)
         DL_APPEND(awaited, queue);
-    if (queue == emptied)
-        emptied = NULL;
     return true;
 }
 
@@ -106,14 +113,20 @@ static void dequeue(struct queue *queue)
     DL_DELETE(queue->items, item);
     if (item->pull && --queue->pulls == 0)
         DL_DELETE(awaited, queue);
-    free(item);
-    if (queue->items)
+    if (queue->items) {
+        free(item);
         return;
-    if (emptied) {
-        HASH_DEL(queues, emptied); /* NOLINT(clang-analyzer-core.NullDereference): `queue` keeps the table alive */
-        free(emptied);
     }
-    emptied = queue;
+    queue->spare = item;
+    DL_APPEND(emptied, queue);
+    if (++emptied_count <= INBOX_EMPTY_QUEUES)
+        return;
+    struct queue *oldest = emptied;
+    DL_DELETE(emptied, oldest);
+    emptied_count--;
+    HASH_DEL(queues, oldest); /* NOLINT(clang-analyzer-core.NullDereference): `queue` keeps the table alive */
+    free(oldest->spare);
+    free(oldest);
 }
 
 bool inbox_has_token(const struct envelope *envelope)

@@ -19,13 +19,6 @@ struct node_recv {
 
 void node_recv_open(struct node_recv *recv, struct record *record);
 
-/* Whether the sender has yet to supply some of the data. Any thread may ask; once that has landed the answer is void.
- */
-static inline bool node_recv_awaits_sender(const struct node_recv *recv)
-{
-    return recv->record && atomic_load_explicit(&recv->record->ready, memory_order_acquire) < recv->length;
-}
-
 /*
  * Waits neither for the sender, nor for the buffer's fence, nor for the copies. True when the data has landed, or never
  * will, and the record has gone back. If `outcome` holds a failure already, nothing is copied.

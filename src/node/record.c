@@ -1,14 +1,13 @@
 #include "node/record.h"
 
-#include <pthread.h>
-
 #include "base/assertion.h"
+#include "base/spinlock.h"
 #include "base/table.h"
 #include "node/segment.h"
 #include "node/slot.h"
 #include "node/spill.h"
 
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static struct spinlock lock;
 static struct record *spare;
 static uint32_t touched;
 
@@ -87,22 +86,22 @@ static void take_back(void)
 
 struct record *record_take(void)
 {
-    pthread_mutex_lock(&lock);
+    spinlock_take(&lock);
     take_back();
     struct record *record = spare;
     if (record)
         spare = own_record_at(record->next);
     else if (touched < RECORDS_MAX)
         record = &segment_own_area()->records[touched++];
-    pthread_mutex_unlock(&lock);
+    spinlock_drop(&lock);
     return record;
 }
 
 void record_give(struct record *record)
 {
-    pthread_mutex_lock(&lock);
+    spinlock_take(&lock);
     keep(record);
-    pthread_mutex_unlock(&lock);
+    spinlock_drop(&lock);
 }
 
 static uint32_t seal_of(const struct record *record)
@@ -128,9 +127,9 @@ static void push(_Atomic uint32_t *list, struct record *record)
 /* The peer orders this before take_back. The lock does so within the process, where a race detector can see it. */
 void record_post(struct record *record, int receiver)
 {
-    pthread_mutex_lock(&lock);
+    spinlock_take(&lock);
     push(&segment.areas[receiver].inbox, record);
-    pthread_mutex_unlock(&lock);
+    spinlock_drop(&lock);
 }
 
 void record_return(struct record *record)

@@ -28,6 +28,12 @@ void record_return(struct record *record);
  */
 bool record_is_intact(const struct record *record);
 
+/* Whether the sender has supplied that much of the data. Once the record has gone back, the answer is void. */
+static inline bool record_is_ready(const struct record *record, size_t bytes)
+{
+    return atomic_load_explicit(&record->ready, memory_order_acquire) >= bytes;
+}
+
 /* Stands for one that damage has put out of reach. It is in no valid state, so its delivery fails. */
 extern struct record record_lost;
 

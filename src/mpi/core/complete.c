@@ -8,6 +8,7 @@
 #include <stdlib.h>
 
 #include "base/tuning.h"
+#include "cuda/batch.h"
 #include "mpi/core/errhandler.h"
 #include "mpi/core/error.h"
 #include "mpi/core/lock.h"
@@ -15,7 +16,7 @@
 #include "mpi/route/quirks.h"
 #include "real.h"
 
-struct batch {
+struct request_set {
     enum wait_mode mode;
     int count;
     MPI_Request *handles;
@@ -35,31 +36,31 @@ static int position(const struct request *request)
     return request->index - 1;
 }
 
-static enum status batch_open(struct batch *batch, enum wait_mode mode, int count, MPI_Request *handles)
+static enum status set_open(struct request_set *set, enum wait_mode mode, int count, MPI_Request *handles)
 {
-    *batch = (struct batch){mode, count, handles, NULL, NULL, false, false};
+    *set = (struct request_set){mode, count, handles, NULL, NULL, false, false};
     if (!request_any() || count <= 0 || !handles)
         return STATUS_OK;
     if (mode == WAIT_PEEK || lock_needed) {
-        if (!(batch->handles = malloc((size_t)count * sizeof *handles)))
+        if (!(set->handles = malloc((size_t)count * sizeof *handles)))
             return status_no_memory("a list of requests");
-        memcpy(batch->handles, handles, (size_t)count * sizeof *handles);
-        batch->original = handles;
+        memcpy(set->handles, handles, (size_t)count * sizeof *handles);
+        set->original = handles;
     }
 
-    struct request **end = &batch->first;
+    struct request **end = &set->first;
     lock_take();
     for (int i = 0; i < count; i++) {
         if (handles[i] == MPI_REQUEST_NULL)
             continue;
         struct request *request = request_lookup(handles[i]);
-        batch->others |= !request;
+        set->others |= !request;
         if (request)
-            batch->handles[i] = MPI_REQUEST_NULL;
+            set->handles[i] = MPI_REQUEST_NULL;
         if (!request || request->index)
             continue;
         request->index = i + 1;
-        batch->active |= request->state != REQUEST_INACTIVE;
+        set->active |= request->state != REQUEST_INACTIVE;
         *end = request;
         end = &request->next;
     }
@@ -69,28 +70,28 @@ static enum status batch_open(struct batch *batch, enum wait_mode mode, int coun
 }
 
 /* Puts the stand-ins back, and retires up to `retire` completed ones, first to last. A second call does nothing. */
-static int batch_close(struct batch *batch, int retire, int rc)
+static int set_close(struct request_set *set, int retire, int rc)
 {
-    for (struct request *request; (request = batch->first);) {
-        MPI_Request *handle = &batch->handles[position(request)];
-        batch->first = request->next;
+    for (struct request *request; (request = set->first);) {
+        MPI_Request *handle = &set->handles[position(request)];
+        set->first = request->next;
         request->index = 0;
         *handle = request->handle;
-        if (request->state == REQUEST_COMPLETE && batch->mode != WAIT_PEEK && retire-- > 0)
+        if (request->state == REQUEST_COMPLETE && set->mode != WAIT_PEEK && retire-- > 0)
             request_retire(request, handle);
     }
-    for (int i = 0; batch->original && batch->mode != WAIT_PEEK && i < batch->count; i++)
-        if (batch->original[i] != batch->handles[i])
-            batch->original[i] = batch->handles[i];
-    if (batch->original)
-        free(batch->handles);
-    batch->original = NULL;
+    for (int i = 0; set->original && set->mode != WAIT_PEEK && i < set->count; i++)
+        if (set->original[i] != set->handles[i])
+            set->original[i] = set->handles[i];
+    if (set->original)
+        free(set->handles);
+    set->original = NULL;
     return rc;
 }
 
-static void put_back(void *batch)
+static void put_back(void *set)
 {
-    batch_close(batch, 0, MPI_SUCCESS);
+    set_close(set, 0, MPI_SUCCESS);
 }
 
 /* Where a call on an array puts its results. */
@@ -101,16 +102,16 @@ struct results {
     MPI_Status *statuses;
 };
 
-/* `run` closes the batch. */
-static int run_batch(int (*run)(struct batch *batch, const struct results *results), enum wait_mode mode, int count,
-                     MPI_Request *handles, const struct results *results)
+/* `run` closes the set. */
+static int run_on_set(int (*run)(struct request_set *set, const struct results *results), enum wait_mode mode,
+                      int count, MPI_Request *handles, const struct results *results)
 {
-    struct batch batch;
-    enum status opened = batch_open(&batch, mode, count, handles);
+    struct request_set set;
+    enum status opened = set_open(&set, mode, count, handles);
     if (opened != STATUS_OK)
         return error_raise(MPI_COMM_WORLD, opened);
     int rc;
-    UNDO_IF_THROWN(put_back, &batch, rc = run(&batch, results));
+    UNDO_IF_THROWN(put_back, &set, rc = run(&set, results));
     return rc;
 }
 
@@ -193,33 +194,38 @@ static int add_result(const struct request *request, int rc, MPI_Status *statuse
     return first_error ? MPI_ERR_IN_STATUS : rc;
 }
 
-static inline int real_all(const struct batch *batch, int *flag, MPI_Status *statuses)
+static inline int real_all(const struct request_set *set, int *flag, MPI_Status *statuses)
 {
     progress_hand_over();
-    if (batch->mode == WAIT_BLOCK)
-        return real.Waitall(batch->count, batch->handles, statuses);
-    return batch->mode == WAIT_TEST ? real.Testall(batch->count, batch->handles, flag, statuses)
-                                    : real.Request_get_status_all(batch->count, batch->handles, flag, statuses);
+    if (set->mode == WAIT_BLOCK)
+        return real.Waitall(set->count, set->handles, statuses);
+    return set->mode == WAIT_TEST ? real.Testall(set->count, set->handles, flag, statuses)
+                                  : real.Request_get_status_all(set->count, set->handles, flag, statuses);
 }
 
-static bool poll_all(const struct batch *batch, bool in_order_too)
+static bool poll_all(const struct request_set *set, bool in_order_too)
 {
     bool all = true;
-    for (struct request *request = batch->first; request; request = request->next)
+    for (struct request *request = set->first; request; request = request->next)
         all &= (!in_order_too && request->kind->waited_in_order) || is_done(request);
     return all;
+}
+
+static bool is_left_out(const struct request *request, enum progress goal, bool in_order_too)
+{
+    return request->kind->waited_in_order ? !in_order_too : goal < PROGRESS_DONE && request->kind->only_sends;
 }
 
 /*
  * One stand-in is awaited at a time, which is quickest. Now and then all get a turn: a peer may be waiting for any.
  * With `deadline`, which starts at 0, it leaves out those that the MPI must wait for, and is false if it gives up.
  */
-static bool bring_all_to(enum progress goal, const struct batch *batch, uint64_t *deadline)
+static bool bring_all_to(enum progress goal, const struct request_set *set, uint64_t *deadline)
 {
-    for (struct request *request = batch->first; request; request = request->next) {
-        for (size_t turn = 1; !(deadline && request->kind->waited_in_order) && request_poll(request) < goal; turn++) {
+    for (struct request *request = set->first; request; request = request->next) {
+        for (size_t turn = 1; !is_left_out(request, goal, !deadline) && request_poll(request) < goal; turn++) {
             progress_turn();
-            if (turn % (WAITALL_TURNS + (size_t)batch->count) != 0 || poll_all(batch, !deadline) || !deadline)
+            if (turn % (WAITALL_TURNS + (size_t)set->count) != 0 || poll_all(set, !deadline) || !deadline)
                 continue;
             *deadline = *deadline ? *deadline : clock_now() + WAITALL_PATIENCE;
             if (clock_now() > *deadline)
@@ -229,9 +235,9 @@ static bool bring_all_to(enum progress goal, const struct batch *batch, uint64_t
     return true;
 }
 
-static bool any_failed(const struct batch *batch)
+static bool any_failed(const struct request_set *set)
 {
-    for (const struct request *request = batch->first; request; request = request->next)
+    for (const struct request *request = set->first; request; request = request->next)
         if (request->state == REQUEST_COMPLETE && request->rc != MPI_SUCCESS)
             return true;
     return false;
@@ -267,13 +273,13 @@ static bool awaits_mpi(const struct request *request)
 }
 
 struct loan {
-    const struct batch *batch;
+    const struct request_set *set;
     const MPI_Status *statuses;
 };
 
 static void take_back(const struct loan *loan, struct request *request, int result)
 {
-    request->inner = loan->batch->handles[position(request)];
+    request->inner = loan->set->handles[position(request)];
     request->status = loan->statuses[position(request)];
     request_inner_done(request, result);
 }
@@ -281,30 +287,30 @@ static void take_back(const struct loan *loan, struct request *request, int resu
 static void take_back_completed(void *state)
 {
     const struct loan *loan = state;
-    for (struct request *request = loan->batch->first; request; request = request->next)
-        if (awaits_mpi(request) && loan->batch->handles[position(request)] == MPI_REQUEST_NULL)
+    for (struct request *request = loan->set->first; request; request = request->next)
+        if (awaits_mpi(request) && loan->set->handles[position(request)] == MPI_REQUEST_NULL)
             take_back(loan, request, MPI_SUCCESS);
 }
 
 /* The MPI waits for its own requests, and for those behind the stand-ins that it must take in order. */
-static int wait_in_mpi(const struct batch *batch, MPI_Status *statuses)
+static int wait_in_mpi(const struct request_set *set, MPI_Status *statuses)
 {
     bool lent = false;
-    for (struct request *request = batch->first; request; request = request->next)
+    for (struct request *request = set->first; request; request = request->next)
         lent |= awaits_mpi(request);
     if (!lent)
-        return batch->others || statuses != MPI_STATUSES_IGNORE ? real_all(batch, NULL, statuses) : MPI_SUCCESS;
+        return set->others || statuses != MPI_STATUSES_IGNORE ? real_all(set, NULL, statuses) : MPI_SUCCESS;
     MPI_Status *own = NULL;
-    if (statuses == MPI_STATUSES_IGNORE && !(statuses = own = calloc((size_t)batch->count, sizeof *own)))
+    if (statuses == MPI_STATUSES_IGNORE && !(statuses = own = calloc((size_t)set->count, sizeof *own)))
         return error_raise(MPI_COMM_WORLD, status_no_memory("a list of statuses"));
 
-    for (struct request *request = batch->first; request; request = request->next)
+    for (struct request *request = set->first; request; request = request->next)
         if (awaits_mpi(request))
-            batch->handles[position(request)] = request->inner;
-    struct loan loan = {batch, statuses};
+            set->handles[position(request)] = request->inner;
+    struct loan loan = {set, statuses};
     int rc;
-    UNDO_IF_THROWN(take_back_completed, &loan, rc = real_all(batch, NULL, statuses));
-    for (struct request *request = batch->first; request; request = request->next) {
+    UNDO_IF_THROWN(take_back_completed, &loan, rc = real_all(set, NULL, statuses));
+    for (struct request *request = set->first; request; request = request->next) {
         const MPI_Status *status = &statuses[position(request)];
         int result = rc == MPI_SUCCESS ? rc : error_is(rc, MPI_ERR_IN_STATUS) ? status->MPI_ERROR : MPI_ERR_PENDING;
         if (awaits_mpi(request) && result != MPI_ERR_PENDING)
@@ -315,107 +321,126 @@ static int wait_in_mpi(const struct batch *batch, MPI_Status *statuses)
 }
 
 /* Completes the call once the MPI has given `rc` for the others, and every stand-in is done. */
-static int retire_all(struct batch *batch, int rc, MPI_Status *statuses)
+static int retire_all(struct request_set *set, int rc, MPI_Status *statuses)
 {
-    for (struct request *request = batch->first; request; request = request->next)
+    for (struct request *request = set->first; request; request = request->next)
         if (request->state == REQUEST_COMPLETE)
-            rc = add_result(request, rc, statuses, position(request), batch->count);
-    return batch_close(batch, batch->count, rc);
+            rc = add_result(request, rc, statuses, position(request), set->count);
+    return set_close(set, set->count, rc);
 }
 
-/* Every copy is queued before any is waited for. No peer needs this rank's shim, so it may block in the MPI. */
-static int block_for_all(struct batch *batch, MPI_Status *statuses)
+static void expect_no_more(void *unused)
 {
-    MPI_Request *handles = batch->original ? batch->original : batch->handles;
+    (void)unused;
+    batch_expect_more(false);
+}
+
+/* The peers learn first which sends are ready. Then every copy is queued before any is waited for. */
+static bool gather_copies(const struct request_set *set, uint64_t *deadline)
+{
+    bool gathered;
+    batch_expect_more(true);
+    progress_catch_up(set->count);
+    UNDO_IF_THROWN(expect_no_more, NULL,
+                   gathered =
+                       bring_all_to(PROGRESS_MATCHED, set, deadline) && bring_all_to(PROGRESS_MOVING, set, deadline));
+    batch_expect_more(false);
+    return gathered;
+}
+
+/* No peer needs this rank's shim, so it may block in the MPI. */
+static int block_for_all(struct request_set *set, MPI_Status *statuses)
+{
+    MPI_Request *handles = set->original ? set->original : set->handles;
     uint64_t deadline = 0;
-    bool done = bring_all_to(PROGRESS_MATCHED, batch, &deadline) && bring_all_to(PROGRESS_DONE, batch, &deadline);
-    if (quirks.waitall_stops_at_error && (!done || (batch->others && any_failed(batch)))) {
-        batch_close(batch, 0, MPI_SUCCESS);
-        return wait_one_by_one(batch->count, handles, statuses, deadline);
+    bool done = gather_copies(set, &deadline) && bring_all_to(PROGRESS_DONE, set, &deadline);
+    if (quirks.waitall_stops_at_error && (!done || (set->others && any_failed(set)))) {
+        set_close(set, 0, MPI_SUCCESS);
+        return wait_one_by_one(set->count, handles, statuses, deadline);
     }
-    int rc = wait_in_mpi(batch, statuses);
+    int rc = wait_in_mpi(set, statuses);
     if (rc != MPI_SUCCESS && !error_is(rc, MPI_ERR_IN_STATUS))
-        return batch_close(batch, 0, rc);
-    bring_all_to(PROGRESS_MATCHED, batch, NULL);
-    bring_all_to(PROGRESS_DONE, batch, NULL);
-    return retire_all(batch, rc, statuses);
+        return set_close(set, 0, rc);
+    bring_all_to(PROGRESS_MATCHED, set, NULL);
+    bring_all_to(PROGRESS_DONE, set, NULL);
+    return retire_all(set, rc, statuses);
 }
 
 /* An incomplete request takes the place of each active stand-in, so that none is retired unless one has failed. */
-static int test_others(const struct batch *batch, MPI_Status *statuses)
+static int test_others(const struct request_set *set, MPI_Status *statuses)
 {
     MPI_Request obstacle;
-    if (!quirks.moves_only_when_tested || !batch->others || batch->mode == WAIT_PEEK ||
+    if (!quirks.moves_only_when_tested || !set->others || set->mode == WAIT_PEEK ||
         request_make_inert(&obstacle) != MPI_SUCCESS)
         return MPI_SUCCESS;
-    for (struct request *request = batch->first; request; request = request->next)
+    for (struct request *request = set->first; request; request = request->next)
         if (request->state == REQUEST_ACTIVE)
-            batch->handles[position(request)] = obstacle;
-    int done, rc = real.Testall(batch->count, batch->handles, &done, statuses);
-    for (struct request *request = batch->first; request; request = request->next)
-        batch->handles[position(request)] = MPI_REQUEST_NULL;
+            set->handles[position(request)] = obstacle;
+    int done, rc = real.Testall(set->count, set->handles, &done, statuses);
+    for (struct request *request = set->first; request; request = request->next)
+        set->handles[position(request)] = MPI_REQUEST_NULL;
     PMPI_Grequest_complete(obstacle);
     real.Request_free(&obstacle);
     return rc;
 }
 
 /* Fills the statuses of a call that fails before all of its requests have completed. */
-static int mark_pending(const struct batch *batch, MPI_Status *statuses)
+static int mark_pending(const struct request_set *set, MPI_Status *statuses)
 {
     if (statuses == MPI_STATUSES_IGNORE)
         return MPI_ERR_IN_STATUS;
-    for (int i = 0; i < batch->count; i++)
-        statuses[i].MPI_ERROR = batch->handles[i] == MPI_REQUEST_NULL ? MPI_SUCCESS : MPI_ERR_PENDING;
-    for (const struct request *request = batch->first; request; request = request->next)
+    for (int i = 0; i < set->count; i++)
+        statuses[i].MPI_ERROR = set->handles[i] == MPI_REQUEST_NULL ? MPI_SUCCESS : MPI_ERR_PENDING;
+    for (const struct request *request = set->first; request; request = request->next)
         if (request->state == REQUEST_ACTIVE)
             statuses[position(request)].MPI_ERROR = MPI_ERR_PENDING;
     return MPI_ERR_IN_STATUS;
 }
 
-static int all_of(struct batch *batch, const struct results *results)
+static int all_of(struct request_set *set, const struct results *results)
 {
     int *flag = results->flag;
     MPI_Status *statuses = results->statuses;
-    if (!batch->active || (batch->mode != WAIT_BLOCK && !flag))
-        return batch_close(batch, 0, real_all(batch, flag, statuses));
-    if (batch->mode == WAIT_BLOCK)
-        return block_for_all(batch, statuses);
+    if (!set->active || (set->mode != WAIT_BLOCK && !flag))
+        return set_close(set, 0, real_all(set, flag, statuses));
+    if (set->mode == WAIT_BLOCK)
+        return block_for_all(set, statuses);
 
     int rc;
     *flag = 0;
-    if (poll_all(batch, true)) {
-        rc = real_all(batch, flag, statuses);
+    if (poll_all(set, true)) {
+        rc = real_all(set, flag, statuses);
     } else {
         progress_turn();
-        rc = test_others(batch, statuses);
-        if (rc == MPI_SUCCESS && batch->mode == WAIT_TEST && quirks.testall_stops_at_error && any_failed(batch))
-            rc = mark_pending(batch, statuses);
+        rc = test_others(set, statuses);
+        if (rc == MPI_SUCCESS && set->mode == WAIT_TEST && quirks.testall_stops_at_error && any_failed(set))
+            rc = mark_pending(set, statuses);
     }
     if (rc == MPI_SUCCESS ? !*flag : !error_is(rc, MPI_ERR_IN_STATUS))
-        return batch_close(batch, 0, rc);
-    return retire_all(batch, rc, statuses);
+        return set_close(set, 0, rc);
+    return retire_all(set, rc, statuses);
 }
 
 int complete_all(enum wait_mode mode, int count, MPI_Request *handles, int *flag, MPI_Status *statuses)
 {
     if (request_any())
-        return run_batch(all_of, mode, count, handles, &(struct results){.flag = flag, .statuses = statuses});
-    return real_all(&(struct batch){.mode = mode, .count = count, .handles = handles}, flag, statuses);
+        return run_on_set(all_of, mode, count, handles, &(struct results){.flag = flag, .statuses = statuses});
+    return real_all(&(struct request_set){.mode = mode, .count = count, .handles = handles}, flag, statuses);
 }
 
-static int any_of(struct batch *batch, const struct results *to)
+static int any_of(struct request_set *set, const struct results *to)
 {
-    int rc = batch->mode == WAIT_BLOCK ? real.Waitany(batch->count, batch->handles, to->indices, to->statuses)
-                                       : (batch->mode == WAIT_TEST ? real.Testany : real.Request_get_status_any)(
-                                             batch->count, batch->handles, to->indices, to->flag, to->statuses);
-    return batch_close(batch, 0, rc);
+    int rc = set->mode == WAIT_BLOCK ? real.Waitany(set->count, set->handles, to->indices, to->statuses)
+                                     : (set->mode == WAIT_TEST ? real.Testany : real.Request_get_status_any)(
+                                           set->count, set->handles, to->indices, to->flag, to->statuses);
+    return set_close(set, 0, rc);
 }
 
 /* Asks the MPI about the requests that are not stand-ins. */
 static int any_other(enum wait_mode mode, int count, MPI_Request *handles, int *index, int *flag, MPI_Status *status)
 {
-    return run_batch(any_of, mode, count, handles,
-                     &(struct results){.flag = flag, .indices = index, .statuses = status});
+    return run_on_set(any_of, mode, count, handles,
+                      &(struct results){.flag = flag, .indices = index, .statuses = status});
 }
 
 /* It looks no further than the first completed stand-in, since it is called once for each request of a long array. */
@@ -454,32 +479,31 @@ int complete_any(enum wait_mode mode, int count, MPI_Request *handles, int *inde
     return MPI_SUCCESS;
 }
 
-static int real_some(const struct batch *batch, enum wait_mode mode, int *done, int *indices, MPI_Status *statuses)
+static int real_some(const struct request_set *set, enum wait_mode mode, int *done, int *indices, MPI_Status *statuses)
 {
     if (mode == WAIT_BLOCK)
-        return real.Waitsome(batch->count, batch->handles, done, indices, statuses);
-    return (mode == WAIT_TEST ? real.Testsome : real.Request_get_status_some)(batch->count, batch->handles, done,
-                                                                              indices, statuses);
+        return real.Waitsome(set->count, set->handles, done, indices, statuses);
+    return (mode == WAIT_TEST ? real.Testsome : real.Request_get_status_some)(set->count, set->handles, done, indices,
+                                                                              statuses);
 }
 
-static int some_of(struct batch *batch, const struct results *results)
+static int some_of(struct request_set *set, const struct results *results)
 {
     int *done = results->done, *indices = results->indices;
     MPI_Status *statuses = results->statuses;
-    enum wait_mode mode = batch->mode;
-    if (!batch->active || !done || !indices)
-        return batch_close(batch, 0, real_some(batch, mode, done, indices, statuses));
+    enum wait_mode mode = set->mode;
+    if (!set->active || !done || !indices)
+        return set_close(set, 0, real_some(set, mode, done, indices, statuses));
 
     int rc;
     do {
         *done = 0;
-        rc = batch->others ? real_some(batch, mode == WAIT_BLOCK ? WAIT_TEST : mode, done, indices, statuses)
-                           : MPI_SUCCESS;
+        rc = set->others ? real_some(set, mode == WAIT_BLOCK ? WAIT_TEST : mode, done, indices, statuses) : MPI_SUCCESS;
         if (rc != MPI_SUCCESS && !error_is(rc, MPI_ERR_IN_STATUS))
-            return batch_close(batch, 0, rc);
+            return set_close(set, 0, rc);
         if (*done == MPI_UNDEFINED)
             *done = 0;
-        for (struct request *request = batch->first; request; request = request->next) {
+        for (struct request *request = set->first; request; request = request->next) {
             if (request->state == REQUEST_INACTIVE || !is_done(request))
                 continue;
             indices[*done] = position(request);
@@ -489,11 +513,11 @@ static int some_of(struct batch *batch, const struct results *results)
         if (*done == 0)
             progress_turn();
     } while (mode == WAIT_BLOCK && *done == 0);
-    return batch_close(batch, batch->count, rc);
+    return set_close(set, set->count, rc);
 }
 
 int complete_some(enum wait_mode mode, int count, MPI_Request *handles, int *done, int *indices, MPI_Status *statuses)
 {
-    return run_batch(some_of, mode, count, handles,
-                     &(struct results){.done = done, .indices = indices, .statuses = statuses});
+    return run_on_set(some_of, mode, count, handles,
+                      &(struct results){.done = done, .indices = indices, .statuses = statuses});
 }

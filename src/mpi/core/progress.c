@@ -4,10 +4,10 @@
  */
 #include "mpi/core/progress.h"
 
-#include <pthread.h>
 #include <sched.h>
 
 #include "base/assertion.h"
+#include "base/spinlock.h"
 #include "base/table.h"
 #include "base/tuning.h"
 #include "cuda/driver.h"
@@ -25,7 +25,7 @@
 atomic_int progress_awaited;
 struct chore *_Atomic progress_chores;
 
-static pthread_mutex_t list_lock = PTHREAD_MUTEX_INITIALIZER;
+static struct spinlock list_lock;
 static struct progress_op *list;
 static atomic_int unfinished; /* operations that have been listed; like progress_awaited, changed under the lock */
 static atomic_bool in_world;
@@ -43,13 +43,13 @@ static _Thread_local bool deferred;
 static void lock_list(void)
 {
     if (lock_needed || helper_running)
-        pthread_mutex_lock(&list_lock);
+        spinlock_take(&list_lock);
 }
 
 static void unlock_list(void)
 {
     if (lock_needed || helper_running)
-        pthread_mutex_unlock(&list_lock);
+        spinlock_drop(&list_lock);
 }
 
 static void recount(atomic_int *count, bool *counted, bool counts)
@@ -187,6 +187,12 @@ static void step_list(int most)
     int steps = unfinished < most ? unfinished : most;
     while (steps-- > 0 && (op = take_next(false, except)))
         run(op, 1);
+}
+
+void progress_catch_up(int most)
+{
+    polled = NULL;
+    step_list(most);
 }
 
 void progress_turn(void)

@@ -52,6 +52,9 @@ void progress_wait(struct progress_op *op);
 /* Comes between two polls of anything. */
 void progress_turn(void);
 
+/* Steps up to so many operations, for a wait that had better not begin with what was put off still to do. */
+void progress_catch_up(int most);
+
 /* Lets the MPI's other traffic move while this rank waits for something else. */
 void progress_mpi(void);
 

@@ -40,6 +40,9 @@ struct request_kind {
     /* The rest is for operations that drive the MPI by themselves. `poll` is called until it says they are done. */
     enum progress (*poll)(void *owner, int *rc, MPI_Status *status);
 
+    /* It brings no data to this rank, so its wait can come after the others'. */
+    bool only_sends;
+
     int (*cancel)(void *owner);
 
     /* The application is freeing the active request. From now on only failures of the shim's own may be raised. */

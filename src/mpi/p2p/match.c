@@ -19,7 +19,7 @@ struct match_queue {
     UT_hash_handle hh;
 };
 
-/* Receives are sorted into queues only when a token turns up, so that host-only traffic never pays for it. */
+/* Receives are sorted into queues only when a token turns up among many, so that other traffic never pays for it. */
 static struct posted_recv *unsorted;
 static struct match_queue *queues;
 static struct posted_recv *awaited;
@@ -88,12 +88,9 @@ static bool accepts(const struct envelope *wanted, const struct envelope *envelo
            (wanted->tag == envelope->tag || wanted->tag == MPI_ANY_TAG);
 }
 
-/* The earliest unsettled receive that a message with this envelope could match, or NULL. */
-static struct posted_recv *find_earliest(const struct envelope *envelope)
+static struct posted_recv *earliest_in_queues(const struct envelope *envelope)
 {
     struct posted_recv *earliest = NULL;
-    if (unsorted && unsorted->next)
-        sort_into_queues();
     for (int wild = 0; queues && wild < 4; wild++) {
         struct envelope wanted = {envelope->comm, wild & 1 ? MPI_ANY_SOURCE : envelope->source,
                                   wild & 2 ? MPI_ANY_TAG : envelope->tag};
@@ -101,6 +98,15 @@ static struct posted_recv *find_earliest(const struct envelope *envelope)
         if (queue && (!earliest || queue->receives->order < earliest->order))
             earliest = queue->receives;
     }
+    return earliest;
+}
+
+/* The earliest unsettled receive that a message with this envelope could match, or NULL. */
+static struct posted_recv *find_earliest(const struct envelope *envelope)
+{
+    if (unsorted && next_order - unsorted->order > MATCH_UNSORTED_MAX)
+        sort_into_queues();
+    struct posted_recv *earliest = earliest_in_queues(envelope);
     for (struct posted_recv *posted = unsorted; posted && !earliest; posted = posted->next)
         if (accepts(&posted->wanted, envelope))
             earliest = posted;

@@ -144,8 +144,12 @@ static int replace(const struct request_kind *kind, enum send_mode mode, const s
 
 int persistent_send(int rc, enum send_mode mode, const struct transfer *transfer, MPI_Request *handle)
 {
-    static const struct request_kind kind = {
-        .start = start_send, .destroy = destroy, .poll = send_poll, .cancel = send_cancel, .detach = send_detach};
+    static const struct request_kind kind = {.start = start_send,
+                                             .destroy = destroy,
+                                             .poll = send_poll,
+                                             .only_sends = true,
+                                             .cancel = send_cancel,
+                                             .detach = send_detach};
     if (rc != MPI_SUCCESS)
         return rc;
     if (transfer_on_device(transfer))

@@ -9,6 +9,7 @@
 #include "mpi/datatype/bytes.h"
 #include "mpi/datatype/type.h"
 #include "mpi/route/quirks.h"
+#include "node/record.h"
 #include "real.h"
 
 _Static_assert(sizeof(struct receive) <= REQUEST_STORAGE, "a receive lives in its request");
@@ -223,12 +224,16 @@ enum progress receive_poll(void *owner, int *rc, MPI_Status *status)
         set_state(receive, moves ? RECEIVE_STARTING : RECEIVE_MOVING);
     int state = receive->state;
     lock_drop();
+    if (!moves && state != RECEIVE_MOVING)
+        return state == RECEIVE_STARTING ? PROGRESS_MOVING : PROGRESS_WAITING;
+
+    /* This is asked first, so that a step has seen whatever has come. */
+    const struct record *record = receive->posted.record;
+    bool awaits_sender = record && !record_is_ready(record, moves ? record->length : receive->stage.incoming.length);
     if (moves)
         start_move(receive);
-    else if (state != RECEIVE_MOVING)
-        return state == RECEIVE_STARTING ? PROGRESS_MOVING : PROGRESS_WAITING;
     if (receive->staged && (moves ? receive->stage.op.unfinished : !progress_poll(&receive->stage.op)))
-        return node_recv_awaits_sender(&receive->stage.incoming) ? PROGRESS_MATCHED : PROGRESS_MOVING;
+        return awaits_sender ? PROGRESS_MATCHED : PROGRESS_MOVING;
 
     note_own_message(&receive->posted);
     int error = receive->staged ? recv_stage_end(&receive->stage) : MPI_SUCCESS;

@@ -466,7 +466,8 @@ static bool is_finished_with(struct send *send)
     return real.Request_get_status(send->inner, &done, MPI_STATUS_IGNORE) == MPI_SUCCESS && done;
 }
 
-static const struct request_kind kind = {.poll = send_poll, .cancel = send_cancel, .detach = send_detach};
+static const struct request_kind kind = {
+    .poll = send_poll, .only_sends = true, .cancel = send_cancel, .detach = send_detach};
 
 bool send_has_copied(MPI_Request handle)
 {
