@@ -43,7 +43,7 @@ lib_libgpuferry_so_LDFLAGS = -shared -Wl,-soname,libgpuferry.so -Wl,-z,nodelete 
 engineexecdir = $(libdir)/gpuferry
 engineexec_PROGRAMS =
 # See src/mpi/core/undo.h.
-engine_cflags = $(AM_CFLAGS) -fexceptions
+engine_cflags = $(AM_CFLAGS) $(LTO) -fexceptions
 
 if HAVE_OPENMPI
 engineexec_PROGRAMS += lib/gpuferry/openmpi.so

@@ -24,6 +24,16 @@ AC_ARG_ENABLE([werror], [AS_HELP_STRING([--enable-werror], [treat compiler warni
 AS_IF([test "x$enable_werror" = xyes], [WERROR=-Werror])
 AC_SUBST([WERROR])
 
+# A small message passes through some thirty files of the engine, and inlining across them saves 4% of a halo exchange.
+AC_MSG_CHECKING([for gcc's link-time optimisation])
+LTO='-flto -flto-partition=one'
+given_CFLAGS=$CFLAGS
+CFLAGS="$LTO $CFLAGS"
+AC_LINK_IFELSE([AC_LANG_PROGRAM()], [], [LTO=])
+CFLAGS=$given_CFLAGS
+AC_MSG_RESULT([${LTO:-no}])
+AC_SUBST([LTO])
+
 AC_ARG_ENABLE([assertions], [AS_HELP_STRING([--enable-assertions], [check changes of state and held locks, for testing])])
 AS_IF([test "x$enable_assertions" = xyes], [AC_DEFINE([ENABLE_ASSERTIONS], [1], [Check invariants at run time.])])
 

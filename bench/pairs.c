@@ -1,4 +1,5 @@
-/* Contiguous messages between two ranks: ping-pong, a window of sends as in osu_bw, and a swap beside a kernel. */
+/* Contiguous messages between two ranks: ping-pong, a relay, a window of sends as in osu_bw, and a swap beside a
+ * kernel. */
 #include "base/clock.h"
 #include "bench.h"
 #include "spin.h"
@@ -49,16 +50,35 @@ static void landed(const struct job *job, size_t offset)
         upload(job->in + offset, job->pinned_in + offset, job->bytes);
 }
 
-static void ping_pong(const struct job *job)
+static void there_and_back(const struct job *job, void (*before_send)(void))
 {
     for (int turn = 0; turn < 2; turn++) {
         if (turn == job->rank % 2) {
+            if (before_send)
+                before_send();
             OK(MPI_Send(ready_to_send(job, 0), (int)job->bytes, MPI_BYTE, job->peer, 0, WORLD));
         } else {
             OK(MPI_Recv(landing(job, 0), (int)job->bytes, MPI_BYTE, job->peer, 0, WORLD, MPI_STATUS_IGNORE));
             landed(job, 0);
         }
     }
+}
+
+static void ping_pong(const struct job *job)
+{
+    there_and_back(job, NULL);
+}
+
+static void run_short_kernel(void)
+{
+    unsigned long long nanoseconds = 5 * MICROSECOND;
+    OK(cuLaunchKernel(spin_kernel(), 1, 1, 1, 1, 1, 1, 0, NULL, (void *[]){&nanoseconds}, NULL));
+    OK(cuStreamSynchronize(NULL));
+}
+
+static void relay(const struct job *job)
+{
+    there_and_back(job, run_short_kernel);
 }
 
 static void send_window(const struct job *job)
@@ -145,6 +165,15 @@ const struct benchmark pair_benchmarks[] = {
      .room = one_message,
      .prepare = prepare,
      .run = ping_pong,
+     .arrived = arrived,
+     .operations = 2},
+    {.name = "relay",
+     .unit = "us",
+     .need = NEEDS_DEVICE,
+     .sizes = {4 * KIB, 64 * KIB},
+     .room = one_message,
+     .prepare = prepare,
+     .run = relay,
      .arrived = arrived,
      .operations = 2},
     {.name = "window",

@@ -155,6 +155,25 @@
 #define BATCH_RAGGED_MAX ((size_t)64 << 10)
 #define BATCH_FROM_PEER_MAX ((size_t)256 << 10)
 
+/* Up to here a shape joins a batch even where one strided copy would do. */
+#define BATCH_SHAPED_MAX ((size_t)256 << 10)
+
+/* Up to here, a copy to or from the host takes the driver longer to queue than the bus takes to carry it. */
+#define BATCH_HOST_MAX ((size_t)64 << 10)
+
+/* The waiter is one block, which moves this many tiles of a batch sooner than a launch of several blocks would. */
+#define WAITER_THREADS 1024
+#define WAITER_TILES_MAX 4
+
+/* Each look for an order is a trip over the bus, so it gives up after about 30 microseconds. */
+#define WAITER_LOOKS 24
+
+/* A launch in vain costs a few microseconds, so the number that are then left out doubles up to this. */
+#define WAITER_SKIPS_MAX 255
+
+/* How often the driver is asked about one that has been sent away, and has not answered in time. */
+#define WAITER_QUESTIONS 3
+
 /* Rough costs in nanoseconds, by which a datatype's move is planned. An upload is slower if its rows are not words. */
 #define COST_COPY 3000
 #define COST_DOWNLOAD_ROW 1
@@ -243,6 +262,9 @@
 #define HELPER_NAP_MAX (800 * MICROSECOND)
 #define HELPER_LONG_NAP (250 * MICROSECOND)
 #define HELPER_ALERT_NAPS 20
+
+/* A send that was started this recently is left to the thread that started it. */
+#define HELPER_RESTRAINT (20 * MICROSECOND)
 
 /* Work that needs an idle GPU asks this often whether it is. Asking takes a few microseconds. */
 #define IDLE_CHECK_INTERVAL (100 * MICROSECOND)

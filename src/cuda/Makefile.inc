@@ -19,17 +19,20 @@ engine_sources += \
 	src/cuda/kernel.c src/cuda/kernel.h \
 	src/cuda/kernels/changes.h \
 	src/cuda/kernels/move.h \
+	src/cuda/kernels/move_list.h \
 	src/cuda/kernels/pack.h \
 	src/cuda/kernels/portable.h \
 	src/cuda/kernels/reduce.h \
 	src/cuda/kernels/shape_table.h \
+	src/cuda/kernels/wait.h \
 	src/cuda/managed.c src/cuda/managed.h \
 	src/cuda/pin.c src/cuda/pin.h \
 	src/cuda/pointer.c src/cuda/pointer.h \
 	src/cuda/pool.c src/cuda/pool.h \
 	src/cuda/reduce.c src/cuda/reduce.h \
 	src/cuda/scratch.c src/cuda/scratch.h \
-	src/cuda/stream.c src/cuda/stream.h
+	src/cuda/stream.c src/cuda/stream.h \
+	src/cuda/waiter.c src/cuda/waiter.h
 
 # Each src/cuda/kernels/NAME.ptx becomes a string literal, for #include "NAME.ptx.inc".
 ptx_files = $(wildcard $(srcdir)/src/cuda/kernels/*.ptx)

@@ -5,9 +5,13 @@
 #include "cuda/idle.h"
 #include "cuda/kernel.h"
 
-static const struct kernel kernel = {
+static const struct kernel copies_kernel = {
 #include "move.ptx.inc"
     , "gpuferry_move"};
+
+static const struct kernel shapes_kernel = {
+#include "pack.ptx.inc"
+    , "gpuferry_pack"};
 
 static _Thread_local bool expecting_more;
 
@@ -15,47 +19,62 @@ static _Thread_local bool expecting_more;
 static bool has_counter(struct cuda_context *cuda)
 {
     static const uint32_t zero;
-    struct move_argument *argument = &cuda->batch.argument;
-    if (!argument->ended && cuda->sentinel_on_device &&
+    struct move_list *list = &cuda->batch.argument.list;
+    if (!list->ended && cuda->sentinel_on_device &&
         copy_bytes(cuda, COPY_UPLOAD, (void *)(uintptr_t)cuda->sentinel, &zero, sizeof zero) == STATUS_OK)
-        argument->ended = cuda->sentinel;
-    return argument->ended != 0;
+        list->ended = cuda->sentinel;
+    return list->ended != 0;
 }
 
 static bool launch_kernel(struct cuda_context *cuda, uint64_t ticket)
 {
-    struct move_argument *argument = &cuda->batch.argument;
-    size_t tiles = argument->moves[argument->count - 1].tiles_end;
-    size_t blocks = tiles < BATCH_BLOCKS_MAX ? tiles : BATCH_BLOCKS_MAX;
-    argument->doorbell = has_counter(cuda) ? doorbell_prepare(cuda, ticket) : 0;
-    argument->ring = (uint32_t)ticket;
-    if (kernel_launch(cuda, &kernel, blocks * KERNEL_BLOCK_THREADS, argument) != STATUS_OK)
+    struct batch *batch = &cuda->batch;
+    struct move_list *list = &batch->argument.list;
+    uint32_t tiles = list->moves[list->count - 1].tiles_end;
+    list->doorbell = has_counter(cuda) ? doorbell_prepare(cuda, ticket) : 0;
+    list->ring = (uint32_t)ticket;
+    if (kernel_launch_on(cuda, cuda->stream, batch->has_shapes ? &shapes_kernel : &copies_kernel,
+                         tiles < BATCH_BLOCKS_MAX ? tiles : BATCH_BLOCKS_MAX, KERNEL_BLOCK_THREADS,
+                         &batch->argument) != STATUS_OK)
         return false;
-    if (argument->doorbell)
+    if (list->doorbell)
         doorbell_expect(cuda, ticket);
     return true;
 }
 
-static void copy_each(struct cuda_context *cuda)
+static void clear(struct batch *batch)
 {
-    const struct batch *batch = &cuda->batch;
-    for (uint32_t i = 0; i < batch->argument.count; i++) {
-        const struct move *move = &batch->argument.moves[i];
-        outcome_note(batch->outcomes[i], copy_bytes(cuda, COPY_ON_DEVICE, (void *)(uintptr_t)move->to,
-                                                    (const void *)(uintptr_t)move->from, move->bytes));
+    batch->argument.list.count = 0;
+    batch->has_shapes = false;
+    batch->first_ticket = 0;
+}
+
+/* False if the waiter still has the batch. Otherwise that is done, or has to be launched after all. */
+static bool settle_order(struct cuda_context *cuda, bool at_once)
+{
+    struct batch *batch = &cuda->batch;
+    enum waiter_answer answer = batch->ordered ? waiter_ask(cuda, at_once) : WAITER_GAVE_UP;
+    if (answer == WAITER_SILENT)
+        return false;
+    if (answer == WAITER_MOVED) {
+        stream_note_finished(cuda, batch->ordered);
+        clear(batch);
     }
+    batch->ordered = 0;
+    return true;
 }
 
 uint64_t batch_launch(struct cuda_context *cuda)
 {
     struct batch *batch = &cuda->batch;
     uint64_t ticket = cuda->queued;
-    if (batch->argument.count == 0)
-        return ticket;
-    if (!launch_kernel(cuda, ticket))
-        copy_each(cuda);
-    batch->argument.count = 0;
-    batch->first_ticket = 0;
+    settle_order(cuda, true);
+    uint32_t count = batch->argument.list.count;
+    if (count > 0 && !launch_kernel(cuda, ticket))
+        for (uint32_t i = 0; i < count; i++)
+            *batch->refused[i] = true;
+    if (count > 0)
+        clear(batch);
     return ticket;
 }
 
@@ -83,51 +102,104 @@ bool batch_lingers(struct cuda_context *cuda, uint64_t ticket)
     return now < batch->lingers_until;
 }
 
-void batch_flush(struct cuda_context *cuda, uint64_t ticket)
+/* The waiter's answer must stand for all work so far, as a ticket does. */
+static void offer_to_waiter(struct cuda_context *cuda)
 {
-    if (!is_needed_for(&cuda->batch, ticket))
-        return;
-    spinlock_take(&cuda->lock);
-    batch_launch(cuda);
-    spinlock_drop(&cuda->lock);
+    struct batch *batch = &cuda->batch;
+    const struct move_list *list = &batch->argument.list;
+    uint64_t queued = cuda->queued;
+    bool alone = !batch->has_shapes && cuda->finished + list->count == queued;
+    if (list->count > 0 && !batch->ordered && waiter_order(cuda, alone ? list : NULL))
+        batch->ordered = queued;
 }
 
-static uint32_t widest_word(const void *to, const void *from)
+bool batch_flush(struct cuda_context *cuda, uint64_t ticket, bool at_once)
 {
-    uintptr_t bits = (uintptr_t)to | (uintptr_t)from | sizeof(move_widest_word);
+    if (!is_needed_for(&cuda->batch, ticket))
+        return true;
+    spinlock_take(&cuda->lock);
+    if (!at_once)
+        offer_to_waiter(cuda);
+    bool settled = settle_order(cuda, at_once);
+    if (settled)
+        batch_launch(cuda);
+    spinlock_drop(&cuda->lock);
+    return settled;
+}
+
+/* The question is slow, so a GPU that was busy is taken to stay so for a while. */
+static bool has_free_cores(struct cuda_context *cuda)
+{
+    struct batch *batch = &cuda->batch;
+    if (batch->busy_until && clock_now() < batch->busy_until)
+        return false;
+    bool idle = cuda_idle_but_for_shim(cuda);
+    atomic_store_explicit(&batch->busy_until, idle ? 0 : clock_now() + IDLE_CHECK_INTERVAL, memory_order_relaxed);
+    return idle;
+}
+
+/* A plain copy that needs no cores gets past work that fills the GPU. */
+bool batch_suits(struct cuda_context *cuda, enum batch_path path, size_t bytes)
+{
+    if (path == BATCH_HOST)
+        return bytes <= BATCH_HOST_MAX && !cuda_time_sliced(cuda) && has_free_cores(cuda);
+    return path == BATCH_WITHIN_GPU || (bytes <= BATCH_FROM_PEER_MAX && has_free_cores(cuda));
+}
+
+static uint32_t widest_word(const struct move *move)
+{
+    uint64_t bits = move->to | move->from | sizeof(move_widest_word);
     return bits % sizeof(uint32_t) ? 1 : (uint32_t)(bits & -bits);
 }
 
-/* Between GPUs a plain copy needs no cores, so it gets past work that fills this one. Within a GPU it does not. */
-static bool is_for_kernel(struct cuda_context *cuda, const struct move *move, bool from_peer)
+static uint32_t tiles_of(const struct move *move, bool shaped)
+{
+    size_t tile = (size_t)(shaped ? 1 : MOVE_DEPTH) * KERNEL_BLOCK_THREADS * move->word;
+    return (uint32_t)((move->bytes + tile - 1) / tile);
+}
+
+static bool is_for_kernel(struct cuda_context *cuda, const struct move *move, bool shaped)
 {
     if (!cuda->identity.concurrent_managed_access) /* a kernel would bar the CPU from all managed memory */
         return false;
-    return move->bytes <= (move->word > 1 ? BATCH_COPY_MAX : BATCH_RAGGED_MAX) &&
-           (!from_peer || (move->bytes <= BATCH_FROM_PEER_MAX && cuda_idle_but_for_shim(cuda))) &&
-           cuda_sees_every_stream() && kernel_ready(cuda, &kernel);
+    return move->bytes <= (move->word >= sizeof(uint32_t) ? BATCH_COPY_MAX : BATCH_RAGGED_MAX) &&
+           cuda_sees_every_stream() && kernel_ready(cuda, shaped ? &shapes_kernel : &copies_kernel);
 }
 
-bool batch_add(struct cuda_context *cuda, void *to, const void *from, size_t bytes, bool from_peer,
-               struct outcome *outcome)
+bool batch_add(struct cuda_context *cuda, struct move move, const struct move_shape *shape, bool *refused)
 {
     struct batch *batch = &cuda->batch;
-    struct move move = {(uintptr_t)to, (uintptr_t)from, bytes, widest_word(to, from), 0};
-    if (!is_for_kernel(cuda, &move, from_peer))
+    struct move_list *list = &batch->argument.list;
+    move.word = shape ? move.word : widest_word(&move);
+    if (!is_for_kernel(cuda, &move, shape))
         return false;
-    size_t tile = (size_t)MOVE_DEPTH * KERNEL_BLOCK_THREADS * move.word;
 
     spinlock_take(&cuda->lock);
-    if (batch->argument.count == MOVES_MAX)
+    settle_order(cuda, true);
+    if (list->count == MOVES_MAX)
         batch_launch(cuda);
-    uint32_t index = batch->argument.count++;
-    move.tiles_end = (index ? batch->argument.moves[index - 1].tiles_end : 0) + (uint32_t)((bytes + tile - 1) / tile);
-    batch->argument.moves[index] = move;
-    batch->outcomes[index] = outcome;
+    uint32_t index = list->count++;
+    move.tiles_end = (index ? list->moves[index - 1].tiles_end : 0) + tiles_of(&move, shape);
+    list->moves[index] = move;
+    batch->argument.shapes[index] = shape ? *shape : (struct move_shape){0};
+    batch->has_shapes |= shape != NULL;
+    batch->refused[index] = refused;
     /* Whoever sees the count must see that there is a batch to launch. */
     if (index == 0)
         batch->first_ticket = cuda->queued + 1;
     cuda->queued++;
     spinlock_drop(&cuda->lock);
     return true;
+}
+
+bool batch_has_shapes_kernel(struct cuda_context *cuda)
+{
+    return kernel_ready(cuda, &shapes_kernel);
+}
+
+enum status batch_move_alone(struct cuda_context *cuda, struct move move, const struct move_shape *shape)
+{
+    move.tiles_end = tiles_of(&move, true);
+    struct pack_argument argument = {.list = {.count = 1, .moves = {move}}, .shapes = {*shape}};
+    return kernel_launch(cuda, &shapes_kernel, (size_t)move.tiles_end * KERNEL_BLOCK_THREADS, &argument);
 }

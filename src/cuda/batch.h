@@ -1,36 +1,47 @@
 /*
- * Copies within a context that leave together, as one kernel, when the first of their tickets is asked about. Queueing
+ * Moves within a context that leave together, as one kernel, when the first of their tickets is asked about. Queueing
  * a copy takes the driver as long as launching a whole batch. Thread-safe.
  */
 #ifndef GPUFERRY_CUDA_BATCH_H
 #define GPUFERRY_CUDA_BATCH_H
 
 #include "cuda/cuda_context.h"
-#include "cuda/kernels/move.h"
+#include "cuda/kernels/pack.h"
 
 /* Starts as all zeros. */
 struct batch {
     _Atomic uint64_t first_ticket;              /* 0 while it is empty */
     _Atomic uint64_t lingers_at, lingers_until; /* the count of queued work for which it is held, and how long */
-    struct move_argument argument;
-    struct outcome *outcomes[MOVES_MAX];
+    _Atomic uint64_t busy_until;                /* the application's work is not asked about again before */
+    uint64_t ordered;                           /* its last ticket while the waiter has it; else 0 */
+    bool has_shapes;
+    struct pack_argument argument;
+    bool *refused[MOVES_MAX];
 };
 
-/*
- * Counts as work on the context's stream, but is ordered with no other work there. False if this copy is better made
- * by itself. `from_peer` says that the source is on another GPU. A failure is noted in `outcome`, by any thread, so
- * that must be left alone until the copy's ticket has been reached.
- */
-bool batch_add(struct cuda_context *cuda, void *to, const void *from, size_t bytes, bool from_peer,
-               struct outcome *outcome);
+/* Where a move's other end is. A plain copy needs no cores unless that is on the same GPU. */
+enum batch_path { BATCH_WITHIN_GPU, BATCH_FROM_PEER, BATCH_HOST };
 
-/* Says whether this thread is about to add more. If so, its questions hold a batch back for a moment after each copy.
+/* Whether a move that a plain copy could make had better be made by a kernel, together with others. */
+bool batch_suits(struct cuda_context *cuda, enum batch_path path, size_t bytes);
+
+/*
+ * Counts as work on the context's stream, but is ordered with no other work there. False if the move has to be made by
+ * itself. So it has if the batch cannot be launched: then any thread sets `*refused`, before the move's ticket is
+ * reached. The addresses are the kernel's. A plain copy has no `shape`, and needs no word.
  */
+bool batch_add(struct cuda_context *cuda, struct move move, const struct move_shape *shape, bool *refused);
+
+/* Whether the kernel for shapes is ready, and one such move by itself, in the order of the stream. */
+bool batch_has_shapes_kernel(struct cuda_context *cuda);
+enum status batch_move_alone(struct cuda_context *cuda, struct move move, const struct move_shape *shape);
+
+/* Says whether this thread is about to add more. If so, its questions hold a batch back for a moment after each. */
 void batch_expect_more(bool more);
 bool batch_lingers(struct cuda_context *cuda, uint64_t ticket);
 
-/* Launches the batch if the ticket needs it. */
-void batch_flush(struct cuda_context *cuda, uint64_t ticket);
+/* Sends the batch off if the ticket needs it. False while the waiter has it, which `at_once` rules out. */
+bool batch_flush(struct cuda_context *cuda, uint64_t ticket, bool at_once);
 
 /* For a caller with the context's lock: launches the batch, and gives a ticket up to which all is on the stream. */
 uint64_t batch_launch(struct cuda_context *cuda);

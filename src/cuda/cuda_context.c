@@ -103,8 +103,7 @@ static enum status plant_sentinel(struct cuda_context *cuda)
  */
 static void create_stream(struct cuda_context *cuda)
 {
-    enum { HIGHEST_PRIORITY = -1000 }; /* the driver clamps it */
-    if (driver.cuStreamCreateWithPriority(&cuda->stream, CU_STREAM_NON_BLOCKING, HIGHEST_PRIORITY) == CUDA_SUCCESS ||
+    if (driver.cuStreamCreateWithPriority(&cuda->stream, CU_STREAM_NON_BLOCKING, STREAM_PRIORITY) == CUDA_SUCCESS ||
         DRIVER(cuStreamCreate, &cuda->stream, CU_STREAM_NON_BLOCKING) == STATUS_OK)
         return;
     cuda->stream = CU_STREAM_LEGACY;

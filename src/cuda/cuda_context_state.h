@@ -9,8 +9,9 @@
 #include "cuda/batch.h"
 #include "cuda/cuda_context.h"
 #include "cuda/doorbell.h"
+#include "cuda/waiter.h"
 
-enum { WITNESSES = 64 };
+enum { WITNESSES = 64, STREAM_PRIORITY = -1000 /* the highest, to which the driver clamps it */ };
 
 struct cuda_context {
     struct cuda_context *next;
@@ -44,6 +45,7 @@ struct cuda_context {
     } marks[STREAM_MARKS];
     struct doorbell doorbell;
     struct batch batch;
+    struct waiter waiter;
 
     /* For fence.c. A run is the events that one thread has recorded in a row on its own stream, and so pass in order.
      */

@@ -10,6 +10,9 @@
 
 #include "cuda/pin.h"
 
+/* It takes this much of a pinned page. The rest is the waiter's. */
+#define DOORBELL_BYTES 128
+
 /* Starts as all zeros. */
 struct doorbell {
     _Atomic uint32_t *word;

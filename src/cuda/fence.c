@@ -155,9 +155,14 @@ static bool share_newest(struct fence *fence, struct cuda_context *cuda)
     return shares;
 }
 
+struct findings {
+    bool crowded; /* too many events are out */
+    bool current; /* the context is the thread's */
+};
+
 /* Where the driver cannot record every stream, they are waited for. */
 static enum status add_context(struct fence *fence, struct cuda_context *cuda, bool every_stream,
-                               unsigned long long visit, bool *crowded)
+                               unsigned long long visit, struct findings *found)
 {
     struct context_scope scope;
     enum status status = cuda_enter(cuda, &scope);
@@ -166,7 +171,8 @@ static enum status add_context(struct fence *fence, struct cuda_context *cuda, b
     bool recordable = !every_stream || driver.cuCtxRecordEvent;
     spinlock_take(&cuda->lock);
     status = recordable ? record(fence, cuda, every_stream, visit) : STATUS_OK;
-    *crowded |= cuda->events_out >= FENCE_EVENTS;
+    found->crowded |= cuda->events_out >= FENCE_EVENTS;
+    found->current = !scope.pushed;
     spinlock_drop(&cuda->lock);
     if (every_stream && (!recordable || status != STATUS_OK))
         status = DRIVER(cuCtxSynchronize);
@@ -178,19 +184,19 @@ static enum status add_context(struct fence *fence, struct cuda_context *cuda, b
 enum status fence_add(struct fence *fence, struct cuda_context *cuda)
 {
     int sync = settings_get()->sync;
-    bool crowded = false;
+    struct findings found = {0};
     if (sync == SYNC_NONE || (driver_visit && clear.visit == driver_visit && clear.cuda == cuda))
         return STATUS_OK;
     static _Thread_local unsigned long long latest_visit;
     bool shares = latest_visit == driver_visit && share_newest(fence, cuda);
     latest_visit = driver_visit;
-    enum status status = shares ? STATUS_OK : add_context(fence, cuda, sync == SYNC_DEVICE, driver_visit, &crowded);
+    enum status status = shares ? STATUS_OK : add_context(fence, cuda, sync == SYNC_DEVICE, driver_visit, &found);
     struct cuda_context *own = NULL;
-    if (status == STATUS_OK && !cuda_is_current(cuda))
+    if (status == STATUS_OK && !found.current && !cuda_is_current(cuda))
         status = cuda_of_thread(&own);
     if (own)
-        status = add_context(fence, own, sync == SYNC_DEVICE, 0, &crowded);
-    if (status == STATUS_OK && crowded)
+        status = add_context(fence, own, sync == SYNC_DEVICE, 0, &found);
+    if (status == STATUS_OK && found.crowded)
         fence_passed(fence, &status);
     return status;
 }
@@ -306,7 +312,7 @@ void fence_clear(struct fence *fence)
 bool fence_default_streams_idle(struct cuda_context *cuda)
 {
     struct fence fence = {0};
-    enum status status = add_context(&fence, cuda, false, 0, &(bool){false});
+    enum status status = add_context(&fence, cuda, false, 0, &(struct findings){0});
     bool idle = status == STATUS_OK && fence_passed(&fence, &status) && status == STATUS_OK;
     fence_clear(&fence);
     return idle;

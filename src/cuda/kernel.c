@@ -87,6 +87,19 @@ void kernel_progress(void)
     pthread_mutex_unlock(&loading);
 }
 
+enum status kernel_launch_on(struct cuda_context *cuda, CUstream stream, const struct kernel *kernel, unsigned blocks,
+                             unsigned threads, const void *argument)
+{
+    struct context_scope scope;
+    enum status status = cuda_enter(cuda, &scope);
+    if (status != STATUS_OK)
+        return status;
+    status = DRIVER(cuLaunchKernel, find(cuda, kernel)->function, blocks, 1, 1, threads, 1, 1, 0, stream,
+                    (void *[]){(void *)argument}, NULL);
+    context_leave(&scope);
+    return status;
+}
+
 enum status kernel_launch(struct cuda_context *cuda, const struct kernel *kernel, size_t items, const void *argument)
 {
     struct context_scope scope;
@@ -95,10 +108,8 @@ enum status kernel_launch(struct cuda_context *cuda, const struct kernel *kernel
     if (status != STATUS_OK)
         return status;
     size_t blocks = (items + KERNEL_BLOCK_THREADS - 1) / KERNEL_BLOCK_THREADS;
-    void *arguments[] = {(void *)argument};
-    status = DRIVER(cuLaunchKernel, find(cuda, kernel)->function,
-                    blocks < KERNEL_BLOCKS_MAX ? (unsigned)blocks : KERNEL_BLOCKS_MAX, 1, 1, KERNEL_BLOCK_THREADS, 1, 1,
-                    0, stream, arguments, NULL);
+    status = kernel_launch_on(cuda, stream, kernel, blocks < KERNEL_BLOCKS_MAX ? (unsigned)blocks : KERNEL_BLOCKS_MAX,
+                              KERNEL_BLOCK_THREADS, argument);
     stream_leave(cuda, &scope, true);
     return status;
 }

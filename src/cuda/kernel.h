@@ -30,6 +30,10 @@ void kernel_progress(void);
  */
 enum status kernel_launch(struct cuda_context *cuda, const struct kernel *kernel, size_t items, const void *argument);
 
+/* The same on any stream, and not counted among the work that tickets stand for. */
+enum status kernel_launch_on(struct cuda_context *cuda, CUstream stream, const struct kernel *kernel, unsigned blocks,
+                             unsigned threads, const void *argument);
+
 /* Where the context's kernels find these bytes; 0 if they may be unable to reach them all. */
 uint64_t kernel_address(struct cuda_context *cuda, const void *address, size_t bytes);
 

@@ -29,7 +29,7 @@ static uint64_t raise_to(_Atomic uint64_t *count, uint64_t ticket)
     return ticket;
 }
 
-static void note_finished(struct cuda_context *cuda, uint64_t ticket)
+void stream_note_finished(struct cuda_context *cuda, uint64_t ticket)
 {
     raise_to(&cuda->finished, ticket);
 }
@@ -38,10 +38,13 @@ static enum doorbell_answer listen(struct cuda_context *cuda, uint64_t ticket)
 {
     if (cuda->finished >= ticket)
         return DOORBELL_RUNG;
-    batch_flush(cuda, ticket);
+    if (!batch_flush(cuda, ticket, false))
+        return DOORBELL_NOT_YET;
+    if (cuda->finished >= ticket)
+        return DOORBELL_RUNG;
     enum doorbell_answer answer = doorbell_ask(cuda, ticket);
     if (answer == DOORBELL_RUNG)
-        note_finished(cuda, ticket);
+        stream_note_finished(cuda, ticket);
     return answer;
 }
 
@@ -96,7 +99,7 @@ void stream_hand_over(void)
 {
     for (struct cuda_context *cuda = cuda_first(); cuda; cuda = cuda->next) {
         uint64_t ticket = cuda->issued;
-        batch_flush(cuda, ticket);
+        batch_flush(cuda, ticket, true);
         if (!cuda->dead)
             mark_if_unfinished(cuda, ticket);
     }
@@ -111,7 +114,7 @@ static CUresult pass_marks(struct cuda_context *cuda, uint64_t ticket)
         CUresult result = oldest->ticket <= cuda->finished ? CUDA_SUCCESS : driver.cuEventQuery(oldest->event);
         if (result != CUDA_SUCCESS)
             return result;
-        note_finished(cuda, oldest->ticket);
+        stream_note_finished(cuda, oldest->ticket);
         cuda->first_mark++;
         cuda->mark_count--;
     }
@@ -154,7 +157,7 @@ static enum status finish(struct cuda_context *cuda)
     status = DRIVER(cuStreamSynchronize, cuda->stream);
     context_leave(&scope);
     if (status == STATUS_OK)
-        note_finished(cuda, ticket);
+        stream_note_finished(cuda, ticket);
     return status;
 }
 

@@ -31,6 +31,9 @@ void stream_hand_over(void);
  * stream. */
 bool stream_reached(struct cuda_context *cuda, uint64_t ticket, enum status *status);
 
+/* For this folder, when it has learnt by other means that the work is over. */
+void stream_note_finished(struct cuda_context *cuda, uint64_t ticket);
+
 /* Blocks until all that has been queued is over. */
 enum status stream_finish(struct cuda_context *cuda);
 

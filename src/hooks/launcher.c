@@ -28,11 +28,16 @@ static void prepare(char **words)
         forward_set(PRELOAD_PREPEND, forward_preloads(NULL));
 }
 
-/* glibc gives a constructor the very array that main will get. */
-__attribute__((constructor)) static void look_for_launcher(int count, char **words)
+static void look_for_launcher(int count, char **words)
 {
     int saved_errno = errno;
     if (count > 0 && PROGRAM_IS("srun", "jsrun", MPIEXEC, PRTERUN) && forward_is_wanted())
         prepare(words + 1);
     errno = saved_errno;
 }
+
+/*
+ * glibc gives a constructor the very array that main will get. Link-time optimisation would merge one that is declared
+ * as such with others, and drop its arguments.
+ */
+__attribute__((used, section(".init_array"))) static void (*constructor)(int, char **) = look_for_launcher;

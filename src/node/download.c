@@ -46,9 +46,11 @@ static enum status queue_pieces(struct download *download, struct buffer *buffer
     for (size_t done = 0; done < buffer->bytes && status == STATUS_OK;) {
         size_t end = piece_end(buffer, download->queued), length = end - done;
         char *to = slot_piece(segment.self, download->place + done, buffer->cuda, &length);
-        status = buffer_pack(buffer, done, length, to, PACKED_ON_HOST);
+        status = length == buffer->bytes ? buffer_pack_batched(buffer, length, to, BATCH_HOST)
+                                         : buffer_pack(buffer, done, length, to, PACKED_ON_HOST);
         if (status == STATUS_OK && (done += length) == end)
-            download->tickets[download->queued++] = stream_mark(buffer->cuda);
+            download->tickets[download->queued++] =
+                buffer->batched.packed ? stream_ticket(buffer->cuda) : stream_mark(buffer->cuda);
     }
     trace_pop();
     return status;

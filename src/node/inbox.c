@@ -167,6 +167,12 @@ bool inbox_next_awaited(struct envelope *envelope)
     return true;
 }
 
+bool inbox_has_ready_pull(void)
+{
+    inbox_collect();
+    return awaited && record_is_ready(awaited->items->record, 1);
+}
+
 size_t inbox_unclaimed(void)
 {
     size_t count = 0;

@@ -21,6 +21,9 @@ struct record *inbox_first(const struct envelope *envelope, bool take);
 /* The envelope of some record whose sender may be waiting for a pull; a different one each time. */
 bool inbox_next_awaited(struct envelope *envelope);
 
+/* Whether the data of the first of those is there to be pulled. */
+bool inbox_has_ready_pull(void);
+
 /* How many records no receive has taken. */
 size_t inbox_unclaimed(void);
 

@@ -16,15 +16,16 @@ void node_recv_open(struct node_recv *recv, struct record *record)
     *recv = (struct node_recv){.record = record, .length = record->length};
 }
 
-static enum status upload_piece(struct node_recv *recv, struct buffer *buffer, size_t end, bool spilled)
+static enum status upload_piece(struct node_recv *recv, struct buffer *buffer, size_t end, bool last, bool spilled)
 {
     const struct record *record = recv->record;
     int owner = record_owner(record);
     size_t length = end - recv->queued;
     trace_push("gpuferry upload");
     const char *slot = spilled ? NULL : slot_piece(owner, record->place + recv->queued, buffer->cuda, &length);
-    enum status status = spilled ? spill_move(owner, record->place, buffer, recv->queued, &length, true)
-                                 : buffer_unpack(buffer, recv->queued, length, slot, PACKED_ON_HOST);
+    enum status status = spilled                 ? spill_move(owner, record->place, buffer, recv->queued, &length, true)
+                         : last && length == end ? buffer_unpack_batched(buffer, length, slot, BATCH_HOST)
+                                                 : buffer_unpack(buffer, recv->queued, length, slot, PACKED_ON_HOST);
     trace_pop();
     recv->queued += length;
     return status;
@@ -36,7 +37,7 @@ static bool upload(struct node_recv *recv, struct buffer *buffer, size_t bytes, 
     size_t ready = atomic_load_explicit(&recv->record->ready, memory_order_acquire);
     size_t end = ready >= bytes ? bytes : buffer->contiguous ? ready : 0;
     while (outcome->status == STATUS_OK && recv->queued < end) {
-        outcome_note(outcome, upload_piece(recv, buffer, end, spilled));
+        outcome_note(outcome, upload_piece(recv, buffer, end, ready >= recv->length, spilled));
         if (spilled && recv->queued < bytes)
             return false;
     }
@@ -44,13 +45,12 @@ static bool upload(struct node_recv *recv, struct buffer *buffer, size_t bytes, 
 }
 
 /* A mapping belongs to one context. To any other place the data goes by way of the host. */
-static enum status copy_from_mapping(const struct mapped *from, struct buffer *buffer, size_t bytes,
-                                     struct outcome *outcome)
+static enum status copy_from_mapping(const struct mapped *from, struct buffer *buffer, size_t bytes)
 {
     struct cuda_context *cuda = from->cuda;
     const char *data = from->data;
     if (buffer->place == BUFFER_DEVICE && buffer->cuda == cuda)
-        return buffer_unpack_batched(buffer, bytes, data, from->on_peer, outcome);
+        return buffer_unpack_batched(buffer, bytes, data, from->on_peer ? BATCH_FROM_PEER : BATCH_WITHIN_GPU);
 
     struct pool_block block;
     enum status status = pool_take(cuda, bytes, &block);
@@ -78,7 +78,7 @@ static bool pull(struct node_recv *recv, struct buffer *buffer, size_t bytes, st
     }
     recv->pulled = true;
     trace_push("gpuferry pull");
-    outcome_note(outcome, status == STATUS_OK && bytes ? copy_from_mapping(&mapped, buffer, bytes, outcome) : status);
+    outcome_note(outcome, status == STATUS_OK && bytes ? copy_from_mapping(&mapped, buffer, bytes) : status);
     trace_pop();
     return true;
 }

@@ -33,12 +33,12 @@ static void let_go(struct node_send *send)
         download_discard(&send->download, send->buffer);
     if (send->packing)
         buffer_finish(send->buffer);
-    outcome_take(&send->packed);
     if (send->granted && !node_send_is_to_self(send))
         grant_release(send->grant);
     if (send->has_reserve)
         spill_give(send->reserve, send->buffer->bytes);
     scratch_give(&send->copy);
+    send->buffer->batched.packed = NULL;
     send->downloading = send->granted = send->packing = send->has_reserve = false;
 }
 
@@ -118,7 +118,7 @@ const char *node_send_by_arena(struct node_send *send)
     scratch_describe(&send->copy, &memory);
     if (memory.kind != MEMORY_DEVICE || !grant(send, &memory, send->copy.data, true))
         return "the receiver has not mapped the arena, as it does after its first use if it can";
-    if (buffer_pack_batched(buffer, buffer->bytes, send->copy.data, &send->packed) != STATUS_OK)
+    if (buffer_pack_batched(buffer, buffer->bytes, send->copy.data, BATCH_WITHIN_GPU) != STATUS_OK)
         return "it could not be moved into the arena";
     send->packing = true;
     send->ticket = buffer_ticket(buffer);
@@ -152,6 +152,11 @@ const char *node_send_by_spill(struct node_send *send)
 bool node_send_backs_off(int receiver, size_t bytes)
 {
     return bytes < PULL_BACKOFF_BELOW && pull_backoff[receiver] > 0 && pull_backoff[receiver]-- > 0;
+}
+
+bool node_send_only_asks(const struct node_send *send)
+{
+    return send->buffer->batched.packed || (send->granted && (send->packing || send->buffer->fence.events));
 }
 
 enum status node_send_begin(struct node_send *send)
@@ -196,7 +201,6 @@ static bool offer_data(struct node_send *send, struct outcome *outcome)
         if (!buffer_reached(buffer, send->ticket, &status))
             return false;
         send->packing = false;
-        status = status == STATUS_OK ? outcome_take(&send->packed) : status;
     }
     size_t ready = send->download.ready;
     if (status == STATUS_OK && send->downloading)

@@ -26,7 +26,6 @@ struct node_send {
     uint64_t reserve;
     struct scratch copy; /* what is pulled in place of the buffer */
     uint64_t ticket;
-    struct outcome packed;
     uint64_t waiting_since, spill_at;
     struct download download;
 };
@@ -46,6 +45,9 @@ const char *node_send_by_spill(struct node_send *send);
 
 /* Whether this many bytes had better not be left for `receiver` to pull, as it did not come for the last ones. */
 bool node_send_backs_off(int receiver, size_t bytes);
+
+/* Whether its first step would only ask about a fence or a batch. That is slow, and one answer does for many sends. */
+bool node_send_only_asks(const struct node_send *send);
 
 /* Queues the first copies, so that they overlap the token and a failure comes before it. A failure closes the send. */
 enum status node_send_begin(struct node_send *send);

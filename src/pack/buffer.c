@@ -1,6 +1,6 @@
 #include "pack/buffer.h"
 
-#include "cuda/batch.h"
+#include "base/assertion.h"
 #include "pack/pack.h"
 #include "pack/region.h"
 
@@ -58,6 +58,18 @@ bool buffer_is_on_cpu(const struct buffer *buffer)
     return pack_range_on_cpu(buffer->cuda, &buffer->memory, &range);
 }
 
+static struct pack pack_of(const struct buffer *buffer, size_t offset, size_t length, char *packed, bool on_device,
+                           bool unpacking)
+{
+    return (struct pack){.range = buffer_range(buffer, offset, length),
+                         .packed = packed,
+                         .packed_on_device = on_device,
+                         .unpacking = unpacking,
+                         .cuda = buffer->cuda,
+                         .memory = &buffer->memory,
+                         .mixed = buffer->place == BUFFER_MIXED};
+}
+
 static enum status move(struct buffer *buffer, size_t offset, size_t length, char *packed, enum packed_place place,
                         bool unpacking)
 {
@@ -66,13 +78,7 @@ static enum status move(struct buffer *buffer, size_t offset, size_t length, cha
     if (offset > buffer->bytes || length > buffer->bytes - offset)
         return status_fail(STATUS_FAILED, "This is a fault in gpuferry; please report it.",
                            "%zu bytes at %zu are outside a buffer of %zu", length, offset, buffer->bytes);
-    struct pack pack = {.range = buffer_range(buffer, offset, length),
-                        .packed = packed,
-                        .packed_on_device = place == PACKED_ON_DEVICE,
-                        .unpacking = unpacking,
-                        .cuda = buffer->cuda,
-                        .memory = &buffer->memory,
-                        .mixed = buffer->place == BUFFER_MIXED};
+    struct pack pack = pack_of(buffer, offset, length, packed, place == PACKED_ON_DEVICE, unpacking);
     enum status status = buffer_order(buffer);
     if (status == STATUS_OK && (status = fence_wait(&buffer->fence)) == STATUS_OK)
         return pack_move(&pack);
@@ -90,23 +96,39 @@ enum status buffer_unpack(struct buffer *buffer, size_t offset, size_t length, c
     return move(buffer, offset, length, (char *)packed, place, true);
 }
 
-/* Virtual memory may have a hole, or be closed to its own GPU. The driver's copy checks that, where a kernel faults. */
-static bool suits_batch(const struct buffer *buffer)
+static enum status move_unbatched(struct buffer *buffer)
 {
-    return buffer->contiguous && !pointer_is_virtual(&buffer->memory, (uintptr_t)buffer->contiguous);
+    struct batched_move batched = buffer->batched;
+    buffer->batched.packed = NULL;
+    return move(buffer, 0, batched.bytes, batched.packed, batched.on_device ? PACKED_ON_DEVICE : PACKED_ON_HOST,
+                batched.unpacking);
 }
 
-enum status buffer_pack_batched(struct buffer *buffer, size_t bytes, void *packed, struct outcome *outcome)
+static enum status move_batched(struct buffer *buffer, size_t bytes, char *packed, enum batch_path path, bool unpacking)
 {
-    return suits_batch(buffer) && batch_add(buffer->cuda, packed, buffer->contiguous, bytes, false, outcome)
-               ? STATUS_OK
-               : buffer_pack(buffer, 0, bytes, packed, PACKED_ON_DEVICE);
+    ASSERT(!buffer->unordered && !buffer->fence.events && bytes <= buffer->bytes);
+    buffer->batched = (struct batched_move){packed, bytes, path != BATCH_HOST, unpacking, false};
+    struct pack pack = pack_of(buffer, 0, bytes, packed, path != BATCH_HOST, unpacking);
+    return bytes && pack_join_batch(&pack, path, &buffer->batched.refused) ? STATUS_OK : move_unbatched(buffer);
 }
 
-enum status buffer_unpack_batched(struct buffer *buffer, size_t bytes, const void *packed, bool from_peer,
-                                  struct outcome *outcome)
+enum status buffer_pack_batched(struct buffer *buffer, size_t bytes, void *packed, enum batch_path path)
 {
-    return suits_batch(buffer) && batch_add(buffer->cuda, buffer->contiguous, packed, bytes, from_peer, outcome)
-               ? STATUS_OK
-               : buffer_unpack(buffer, 0, bytes, packed, PACKED_ON_DEVICE);
+    return move_batched(buffer, bytes, packed, path, false);
+}
+
+enum status buffer_unpack_batched(struct buffer *buffer, size_t bytes, const void *packed, enum batch_path path)
+{
+    return move_batched(buffer, bytes, (char *)packed, path, true);
+}
+
+bool buffer_reached(struct buffer *buffer, uint64_t ticket, enum status *status)
+{
+    *status = STATUS_OK;
+    if (buffer->cuda && !stream_reached(buffer->cuda, ticket, status))
+        return false;
+    if (buffer->batched.packed && buffer->batched.refused && *status == STATUS_OK)
+        *status = stream_settle(buffer->cuda, move_unbatched(buffer));
+    buffer->batched.packed = NULL;
+    return true;
 }

@@ -8,6 +8,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 
+#include "cuda/batch.h"
 #include "cuda/fence.h"
 #include "cuda/stream.h"
 #include "pack/strip.h"
@@ -27,6 +28,13 @@ struct buffer {
     struct memory memory;      /* of the first byte on a device, unless the place is BUFFER_HOST */
     struct cuda_context *cuda; /* likewise; NULL for BUFFER_HOST */
     struct fence fence;        /* the application's work that came before the transfer */
+
+    /* Its move in the context's batch, until buffer_reached has seen that end. */
+    struct batched_move {
+        char *packed; /* NULL for none */
+        size_t bytes;
+        bool on_device, unpacking, refused;
+    } batched;
 };
 
 static inline struct shape_range buffer_range(const struct buffer *buffer, size_t offset, size_t length)
@@ -64,12 +72,11 @@ enum status buffer_unpack(struct buffer *buffer, size_t offset, size_t length, c
                           enum packed_place place);
 
 /*
- * The same for the first `bytes`, with the fence passed and `packed` on a device, and as a part of the context's batch
- * where that can be: see batch_add.
+ * The same for the first `bytes`, with the fence passed, and as a part of the context's batch where that suits it. Only
+ * buffer_reached can tell that such a move has been made.
  */
-enum status buffer_pack_batched(struct buffer *buffer, size_t bytes, void *packed, struct outcome *outcome);
-enum status buffer_unpack_batched(struct buffer *buffer, size_t bytes, const void *packed, bool from_peer,
-                                  struct outcome *outcome);
+enum status buffer_pack_batched(struct buffer *buffer, size_t bytes, void *packed, enum batch_path path);
+enum status buffer_unpack_batched(struct buffer *buffer, size_t bytes, const void *packed, enum batch_path path);
 
 /* The functions of cuda/stream.h, for the moves of a buffer in any place. */
 static inline uint64_t buffer_ticket(const struct buffer *buffer)
@@ -77,11 +84,7 @@ static inline uint64_t buffer_ticket(const struct buffer *buffer)
     return buffer->cuda ? stream_ticket(buffer->cuda) : 0;
 }
 
-static inline bool buffer_reached(const struct buffer *buffer, uint64_t ticket, enum status *status)
-{
-    *status = STATUS_OK;
-    return !buffer->cuda || stream_reached(buffer->cuda, ticket, status);
-}
+bool buffer_reached(struct buffer *buffer, uint64_t ticket, enum status *status);
 
 static inline enum status buffer_finish(const struct buffer *buffer)
 {

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/tuning.h"
+#include "cuda/kernel.h"
 #include "cuda/managed.h"
 #include "cuda/pool.h"
 #include "pack/pack_copies.h"
@@ -124,9 +125,38 @@ bool pack_range_on_cpu(const struct cuda_context *cuda, const struct memory *mem
 }
 
 /* A GPU would take a context switch to reach managed memory, and may take its pages from the CPU. */
+static bool is_for_cpu(const struct pack *pack)
+{
+    return !pack->cuda || (!pack->packed_on_device && pack_range_on_cpu(pack->cuda, pack->memory, &pack->range));
+}
+
+static bool run_joins_batch(const struct pack *pack, bool *refused)
+{
+    const struct shape_range *range = &pack->range;
+    uint64_t data = start_of(range) + range->offset;
+    uint64_t packed =
+        pack->packed_on_device ? (uintptr_t)pack->packed : kernel_address(pack->cuda, pack->packed, range->length);
+    struct move move = {
+        .to = pack->unpacking ? data : packed, .from = pack->unpacking ? packed : data, .bytes = range->length};
+    return packed && batch_add(pack->cuda, move, NULL, refused);
+}
+
+/* Virtual memory may have a hole, or be closed to its own GPU. The driver's copy checks that, where a kernel faults. */
+bool pack_join_batch(const struct pack *pack, enum batch_path path, bool *refused)
+{
+    size_t bytes = pack->range.length;
+    if (pack->mixed || is_for_cpu(pack) || pointer_is_virtual(pack->memory, start_of(&pack->range)))
+        return false;
+    if (is_one_run(pack))
+        return batch_suits(pack->cuda, path, bytes) && run_joins_batch(pack, refused);
+    return ((bytes <= BATCH_SHAPED_MAX && batch_suits(pack->cuda, path, bytes)) ||
+            pack_kernel_pays(pack, pack->packed_on_device)) &&
+           pack_kernel_join_batch(pack, refused);
+}
+
 enum status pack_move(const struct pack *pack)
 {
-    if (!pack->cuda || (!pack->packed_on_device && pack_range_on_cpu(pack->cuda, pack->memory, &pack->range)))
+    if (is_for_cpu(pack))
         return move_on_host(pack);
     enum status status = move_on_gpu(pack);
     return status == STATUS_OK ? status : stream_settle(pack->cuda, status);

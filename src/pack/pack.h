@@ -2,6 +2,7 @@
 #ifndef GPUFERRY_PACK_PACK_H
 #define GPUFERRY_PACK_PACK_H
 
+#include "cuda/batch.h"
 #include "cuda/copy.h"
 #include "cuda/cuda_context.h"
 #include "pack/strip.h"
@@ -18,6 +19,9 @@ struct pack {
 
 /* Queues the move, whose fence has passed, on the context's stream. After a failure nothing is left running. */
 enum status pack_move(const struct pack *pack);
+
+/* The same as a part of the context's batch, if that suits it: see batch_add. False if nothing has been done. */
+bool pack_join_batch(const struct pack *pack, enum batch_path path, bool *refused);
 
 /* Whether the range lies in managed `memory`, and its pages are on the CPU now. */
 bool pack_range_on_cpu(const struct cuda_context *cuda, const struct memory *memory, const struct shape_range *range);

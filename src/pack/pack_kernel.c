@@ -1,7 +1,7 @@
 /*
  * The tables of shapes lie one after another in an arena on the device, which starts afresh when it is full. Nothing is
  * ever freed, because cuMemFree waits for the application's kernels. Uploads and launches share the context's stream,
- * so a table is overwritten only after the kernels that read it.
+ * so once the batch has left, a table is overwritten only after the kernels that read it.
  */
 #include "pack/pack_kernel.h"
 
@@ -12,8 +12,8 @@
 
 #include "base/tuning.h"
 #include "cuda/driver.h"
+#include "cuda/idle.h"
 #include "cuda/kernel.h"
-#include "cuda/kernels/pack.h"
 #include "pack/pack_copies.h"
 
 #define SLOTS 1024
@@ -21,7 +21,7 @@
 struct arena {
     struct arena *next;
     struct cuda_context *cuda;
-    pthread_mutex_t lock; /* held from finding a table until its kernel is queued */
+    pthread_mutex_t lock; /* held from finding a table until its move is queued */
     CUdeviceptr base;
     size_t size, used;
     struct slot {
@@ -29,10 +29,6 @@ struct arena {
         size_t offset;
     } slots[SLOTS];
 };
-
-static const struct kernel kernel = {
-#include "pack.ptx.inc"
-    , "gpuferry_pack"};
 
 static struct arena *_Atomic arenas;
 
@@ -78,6 +74,7 @@ static bool make_room(struct arena *arena, size_t bytes)
     }
     if (bytes > arena->size)
         return false;
+    batch_flush(arena->cuda, UINT64_MAX, true);
     arena->used = 0;
     memset(arena->slots, 0, sizeof arena->slots);
     return true;
@@ -104,36 +101,34 @@ static uint32_t widest_word(const struct pack *pack)
 {
     const struct shape_range *range = &pack->range;
     uint64_t bits = range->shape->address_bits | (range->origin + (uintptr_t)range->part.offset) | range->offset |
-                    range->length | (uintptr_t)pack->packed | PACK_WORD_MAX;
+                    range->length | (uintptr_t)pack->packed | sizeof(move_widest_word);
     return (uint32_t)(bits & -bits);
+}
+
+static bool is_for_kernel(const struct pack *pack)
+{
+    return !pack->mixed && pack->range.part.node != SHAPE_RUN && table_bytes(pack->range.shape) <= PACK_TABLES_LARGE;
 }
 
 bool pack_kernel_pays(const struct pack *pack, bool on_device)
 {
-    if (pack->mixed || pack->range.part.node == SHAPE_RUN || table_bytes(pack->range.shape) > PACK_TABLES_LARGE)
+    if (!is_for_kernel(pack))
         return false;
     bool copies_switch = on_device || pack->memory->kind == MEMORY_MANAGED;
     size_t cost = COST_LAUNCH + (copies_switch || !cuda_time_sliced(pack->cuda) ? 0 : COST_CONTEXT_SWITCH);
     if (widest_word(pack) < sizeof(uint32_t))
         cost += pack->range.length / (on_device ? 128 : 8);
-    return pack_copies_slower_than(pack, cost) && kernel_ready(pack->cuda, &kernel);
+    return pack_copies_slower_than(pack, cost) && batch_has_shapes_kernel(pack->cuda);
 }
 
-bool pack_kernel_queue(const struct pack *pack)
+/* With `refused`, as a part of the batch. */
+static bool queue(const struct pack *pack, bool *refused)
 {
-    const struct shape *shape = pack->range.shape;
-    struct pack_argument argument = {
-        .node_count = (uint32_t)shape->node_count,
-        .piece_count = (uint32_t)shape->piece_count,
-        .origin = pack->range.origin + (uintptr_t)pack->range.part.offset,
-        .packed = kernel_address(pack->cuda, pack->packed, pack->range.length),
-        .offset = pack->range.offset,
-        .length = pack->range.length,
-        .root = shape->nodes[pack->range.part.node],
-        .word = widest_word(pack),
-        .unpacking = pack->unpacking,
-    };
-    struct arena *arena = argument.packed ? arena_of(pack->cuda) : NULL;
+    const struct shape_range *range = &pack->range;
+    const struct shape *shape = range->shape;
+    uint64_t origin = range->origin + (uintptr_t)range->part.offset;
+    uint64_t packed = kernel_address(pack->cuda, pack->packed, range->length);
+    struct arena *arena = packed ? arena_of(pack->cuda) : NULL;
     if (!arena)
         return false;
 
@@ -141,10 +136,30 @@ bool pack_kernel_queue(const struct pack *pack)
     struct slot *slot = &arena->slots[shape->serial % SLOTS];
     bool queued = slot->serial == shape->serial || upload(arena, shape, slot);
     if (queued) {
-        argument.nodes = arena->base + slot->offset;
-        argument.pieces = argument.nodes + node_bytes(shape);
-        queued = kernel_launch(pack->cuda, &kernel, argument.length / argument.word, &argument) == STATUS_OK;
+        struct move move = {.to = pack->unpacking ? origin : packed,
+                            .from = pack->unpacking ? packed : origin,
+                            .bytes = range->length,
+                            .word = widest_word(pack)};
+        struct move_shape tables = {.nodes = arena->base + slot->offset,
+                                    .offset = range->offset,
+                                    .node_count = (uint32_t)shape->node_count,
+                                    .piece_count = (uint32_t)shape->piece_count,
+                                    .root = range->part.node,
+                                    .unpacking = pack->unpacking};
+        queued = refused ? batch_add(pack->cuda, move, &tables, refused)
+                         : batch_move_alone(pack->cuda, move, &tables) == STATUS_OK;
     }
     pthread_mutex_unlock(&arena->lock);
     return queued;
+}
+
+bool pack_kernel_queue(const struct pack *pack)
+{
+    return queue(pack, NULL);
+}
+
+bool pack_kernel_join_batch(const struct pack *pack, bool *refused)
+{
+    return is_for_kernel(pack) && cuda_sees_every_stream() && batch_has_shapes_kernel(pack->cuda) &&
+           queue(pack, refused);
 }

@@ -10,4 +10,7 @@ bool pack_kernel_pays(const struct pack *pack, bool on_device);
 /* For a move that pays. False if the kernel cannot reach the packed bytes or fails to start; nothing has moved then. */
 bool pack_kernel_queue(const struct pack *pack);
 
+/* The same as a part of the batch. */
+bool pack_kernel_join_batch(const struct pack *pack, bool *refused);
+
 #endif

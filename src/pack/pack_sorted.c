@@ -27,7 +27,7 @@ struct run {
     uint32_t scratch; /* its offset in the scratch block */
 };
 
-struct batch {
+struct sorted_runs {
     const struct pack *pack;
     char *packed; /* of the window being listed */
     struct run *runs;
@@ -36,7 +36,7 @@ struct batch {
 
 static enum status list_strip(void *context, const struct strip *strip, const struct memory *region)
 {
-    struct batch *batch = context;
+    struct sorted_runs *batch = context;
     if (!memory_on_device(region)) {
         strip_move_on_host(strip, batch->packed, batch->pack->unpacking);
         return STATUS_OK;
@@ -132,7 +132,7 @@ static enum status move_leading(struct run *runs, size_t count, bool unpacking, 
     return status;
 }
 
-static enum status move_batch(struct batch *batch)
+static enum status move_batch(struct sorted_runs *batch)
 {
     enum status status = STATUS_OK;
     sort_runs(batch->runs, batch->count);
@@ -144,7 +144,7 @@ static enum status move_batch(struct batch *batch)
 
 enum status pack_sorted_move(const struct pack *pack)
 {
-    struct batch batch = {.pack = pack};
+    struct sorted_runs batch = {.pack = pack};
     struct shape_range window = pack->range;
     enum status status = STATUS_OK;
     for (size_t done = 0, moved = 0; done < pack->range.length && status == STATUS_OK;) {

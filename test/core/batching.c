@@ -1,4 +1,6 @@
 /* batching SCENE...: what a series of transfers asks of the simulated driver. Two ranks swap messages. */
+#include <unistd.h>
+
 #include "support/device.h"
 #include "support/mpi_test.h"
 #include "support/scenes.h"
@@ -64,6 +66,108 @@ static void one_move_into_the_arena(void)
     EXPECT_EQ(records, 2); /* the fence, and the end of the batch */
 }
 
+/* Message i is one run, a vector, or irregular runs, in turn. Each takes every other word of its stretch at most. */
+static MPI_Datatype layout_of(int message, int words, int *offsets)
+{
+    MPI_Datatype type;
+    for (int i = 0; i < words; i++)
+        offsets[i] = message % 3 == 0 ? i : 2 * i + (message % 3 == 2 && i % 5 % 2);
+    OK(MPI_Type_create_indexed_block(words, 1, offsets, MPI_INT, &type));
+    OK(MPI_Type_commit(&type));
+    return type;
+}
+
+static void expect_layouts(const char *in, int words, unsigned seed)
+{
+    size_t whole = (size_t)MESSAGES * 2 * words * sizeof(int);
+    int *sent = malloc(whole), *expected = malloc(whole), *found = device_read(in, whole), offsets[words];
+    pattern_write(sent, 0, whole, seed);
+    pattern_write(expected, 0, whole, 0);
+    for (int i = 0; i < MESSAGES; i++) {
+        MPI_Datatype type = layout_of(i, words, offsets);
+        for (int word = 0; word < words; word++)
+            expected[2 * i * words + offsets[word]] = sent[2 * i * words + offsets[word]];
+        OK(MPI_Type_free(&type));
+    }
+    OK(memcmp(found, expected, whole));
+    free(found);
+    free(expected);
+    free(sent);
+}
+
+/* Small messages from a pool go through slots. Their sends complete at once, so all are ready for the one wait. */
+static void swap_layouts(const char *failures)
+{
+    enum { WORDS = 500, STRETCH = 2 * WORDS * sizeof(int), WHOLE = MESSAGES * STRETCH };
+    char *out = device_alloc(KIND_POOL, WHOLE), *in = device_alloc(KIND_POOL, WHOLE);
+    MPI_Request receives[MESSAGES], sends[MESSAGES];
+    for (int i = 0; i < MESSAGES; i++) {
+        MPI_Datatype type = layout_of(i, WORDS, (int[WORDS]){0});
+        OK(MPI_Recv_init(in + (size_t)i * STRETCH, 1, type, 1 - rank, i, WORLD, &receives[i]));
+        OK(MPI_Send_init(out + (size_t)i * STRETCH, 1, type, 1 - rank, i, WORLD, &sends[i]));
+        OK(MPI_Type_free(&type));
+    }
+    for (unsigned round = 1; round <= WARM_UPS; round++) {
+        device_fill(out, WHOLE, 2 * round + (unsigned)rank);
+        device_fill(in, WHOLE, 0);
+        OK(cuCtxSynchronize());
+        OK(MPI_Barrier(WORLD));
+        usleep(1000); /* a GPU that was busy is taken to stay so for a while */
+        simcuda_fail(round == WARM_UPS ? failures : "");
+        long long launches = simcuda_calls("cuLaunchKernel"), copies = simcuda_count(SIMCUDA_COPIES);
+        OK(MPI_Startall(MESSAGES, sends));
+        OK(MPI_Waitall(MESSAGES, sends, MPI_STATUSES_IGNORE));
+        OK(MPI_Barrier(WORLD));
+        OK(MPI_Startall(MESSAGES, receives));
+        OK(MPI_Waitall(MESSAGES, receives, MPI_STATUSES_IGNORE));
+        if (round == WARM_UPS && !*failures) {
+            EXPECT_EQ(simcuda_calls("cuLaunchKernel") - launches, 2);
+            EXPECT_EQ(simcuda_count(SIMCUDA_COPIES), copies);
+        }
+        simcuda_fail("");
+        expect_layouts(in, WORDS, 2 * round + 1 - (unsigned)rank);
+    }
+    for (int i = 0; i < MESSAGES; i++) {
+        OK(MPI_Request_free(&receives[i]));
+        OK(MPI_Request_free(&sends[i]));
+    }
+}
+
+static void layouts(void)
+{
+    swap_layouts("");
+}
+
+static void layouts_refused(void)
+{
+    swap_layouts("cuLaunchKernel");
+}
+
+/* The waiter has a stream of its own. Every fourth message comes from the host, and leaves it with nothing to do. */
+static void waiting(void)
+{
+    enum { BYTES = 1000, ROUNDS = 24 };
+    static char host[BYTES];
+    char *buffer = device_alloc(KIND_DEVICE, BYTES);
+    long long streams = 0;
+    for (unsigned round = 0; round < ROUNDS; round++) {
+        char *from = round % 4 == 3 ? host : buffer;
+        device_fill(rank ? buffer : from, BYTES, rank ? 0 : round + 1);
+        OK(cuCtxSynchronize());
+        OK(MPI_Barrier(WORLD));
+        if (rank == 0) {
+            usleep(5000);
+            OK(MPI_Send(from, BYTES, MPI_BYTE, 1, 0, WORLD));
+            continue;
+        }
+        OK(MPI_Recv(buffer, BYTES, MPI_BYTE, 0, 0, WORLD, MPI_STATUS_IGNORE));
+        EXPECT_EQ(simcuda_count(SIMCUDA_PENDING), 0);
+        EXPECT_PATTERN(buffer, BYTES, round + 1);
+        streams = round ? streams : simcuda_count(SIMCUDA_STREAMS);
+    }
+    EXPECT(rank == 0 || simcuda_count(SIMCUDA_STREAMS) == streams + 1);
+}
+
 /* Both ranks use the GPU, so it is time-sliced. */
 static void packing(void)
 {
@@ -89,7 +193,8 @@ static void packing(void)
 int main(int argc, char **argv)
 {
     static const struct scene scenes[] = {
-        {"fence", one_fence}, {"arena", one_move_into_the_arena}, {"packing", packing}};
+        {"fence", one_fence}, {"arena", one_move_into_the_arena},   {"packing", packing},
+        {"layouts", layouts}, {"layouts-refused", layouts_refused}, {"waiting", waiting}};
     OK(MPI_Init(&argc, &argv));
     rank = rank_in(WORLD);
     device_start(0);

@@ -1,6 +1,4 @@
-#include "cuda/batch.h"
 #include "cuda/copy.h"
-#include "cuda/doorbell.h"
 #include "cuda/units.h"
 
 enum { BEFORE = 1, AFTER = 2 };
@@ -131,110 +129,10 @@ static void rows_around_a_hole(void)
     EXPECT_EQ(copy_bytes(cuda, COPY_DOWNLOAD, host, first + piece - 4, 8), STATUS_DRIVER);
 }
 
-/* Every way in which two addresses can be aligned, with lengths around the ends of words and tiles. */
-static void batches(void)
-{
-    static const size_t sizes[] = {1, 3, 15, 16, 17, 1023, 1025, 4099, 16384, 16385, 65535, 65536};
-    enum { SHIFTS = 17, ROOM = 68 << 10, COPIES = 3 * LENGTH(sizes) };
-    _Static_assert(COPIES > MOVES_MAX, "a batch overflows");
-    struct cuda_context *cuda = start_gpu();
-    char *from = device_alloc(KIND_DEVICE, ROOM), *to = device_alloc(KIND_DEVICE, (size_t)COPIES * ROOM);
-    device_fill(from, ROOM, AFTER);
-    for (size_t shift = 0; shift < SHIFTS; shift++) {
-        struct outcome outcome = {0};
-        device_fill(to, (size_t)COPIES * ROOM, BEFORE);
-        char *expected = device_read(to, (size_t)COPIES * ROOM), *source = device_read(from, ROOM);
-        OK(cuCtxSynchronize());
-        for (size_t i = 0; i < COPIES; i++) {
-            size_t at = i * ROOM + shift, start = i / LENGTH(sizes) * shift, bytes = sizes[i % LENGTH(sizes)];
-            EXPECT(batch_add(cuda, to + at, from + start, bytes, false, &outcome));
-            memcpy(expected + at, source + start, bytes);
-        }
-        OK(stream_finish(cuda));
-        OK(outcome_take(&outcome));
-        char *found = device_read(to, (size_t)COPIES * ROOM);
-        OK(memcmp(found, expected, (size_t)COPIES * ROOM));
-        free(found);
-        free(source);
-        free(expected);
-    }
-}
-
-/* Two owners share a batch. Each has its data or its own failure, whatever the driver refuses. */
-static void batch_launches(void)
-{
-    struct cuda_context *cuda = start_gpu();
-    char *from = device_alloc(KIND_DEVICE, 64), *to[2] = {device_alloc(KIND_DEVICE, 64), device_alloc(KIND_DEVICE, 64)};
-    static const char *const rules[] = {"", "cuLaunchKernel", "cuLaunchKernel,cuMemcpyDtoDAsync:2"};
-    for (unsigned round = 0; round < LENGTH(rules); round++) {
-        struct outcome outcomes[2] = {0};
-        device_fill(from, 64, round);
-        OK(cuCtxSynchronize());
-        long long launches = simcuda_calls("cuLaunchKernel"), copies = simcuda_calls("cuMemcpyDtoDAsync");
-        simcuda_fail(rules[round]);
-        for (int i = 0; i < 2; i++)
-            EXPECT(batch_add(cuda, to[i], from, 64, false, &outcomes[i]));
-        OK(stream_finish(cuda));
-        simcuda_fail("");
-        EXPECT_EQ(simcuda_calls("cuLaunchKernel") - launches, 1);
-        EXPECT_EQ(simcuda_calls("cuMemcpyDtoDAsync") - copies, round ? 2 : 0);
-        OK(outcome_take(&outcomes[0]));
-        EXPECT_PATTERN(to[0], 64, round);
-        EXPECT_EQ(outcome_take(&outcomes[1]), round == 2 ? STATUS_DRIVER : STATUS_OK);
-        EXPECT_PATTERN(to[1], 64, round == 2 ? 1 : round);
-    }
-}
-
-/* A kernel would wait for room among the application's, which a copy from another GPU does not. */
-static void batch_from_peer(void)
-{
-    struct cuda_context *cuda = start_gpu();
-    char *buffer = device_alloc(KIND_DEVICE, 128);
-    struct outcome outcome = {0};
-    struct gate gate;
-    CUstream stream = NULL;
-    OK(cuStreamCreate(&stream, CU_STREAM_NON_BLOCKING));
-    OK(cuCtxSynchronize());
-    EXPECT(batch_add(cuda, buffer, buffer + 64, 64, true, &outcome));
-    OK(stream_finish(cuda));
-    gate_close(&gate, stream);
-    EXPECT(!batch_add(cuda, buffer, buffer + 64, 64, true, &outcome));
-    gate_open(&gate);
-    OK(cuStreamSynchronize(stream));
-}
-
-/* The helper thread has no current context, and may be the first to launch a batch. */
-static void batch_without_context(void)
-{
-    struct cuda_context *cuda = start_gpu();
-    char *buffer = device_alloc(KIND_DEVICE, 128);
-    struct outcome outcome = {0};
-    OK(cuCtxSynchronize());
-    EXPECT(batch_add(cuda, buffer, buffer + 64, 64, false, &outcome));
-    OK(cuCtxSetCurrent(NULL));
-    OK(stream_finish(cuda));
-    EXPECT(doorbell_ask(cuda, 1) == DOORBELL_RUNG);
-}
-
-/* On such a GPU, the application may touch none of its managed memory while a kernel runs. */
-static void batch_beside_managed(void)
-{
-    struct cuda_context *cuda = start_gpu();
-    char *buffer = device_alloc(KIND_DEVICE, 128);
-    OK(cuCtxSynchronize());
-    EXPECT(!cuda_identity(cuda)->concurrent_managed_access);
-    EXPECT(!batch_add(cuda, buffer, buffer + 64, 64, false, &(struct outcome){0}));
-}
-
 const struct named_case copy_cases[] = {
     {"small-uploads", small_uploads},
     {"strided", strided},
     {"repeated-row", repeated_row},
     {"hole", rows_around_a_hole},
-    {"batches", batches},
-    {"batch-launches", batch_launches},
-    {"batch-from-peer", batch_from_peer},
-    {"batch-without-context", batch_without_context},
-    {"batch-beside-managed", batch_beside_managed},
     {0},
 };

@@ -16,28 +16,49 @@ static void *aligned_memory(unsigned long long address, size_t alignment, size_t
 #include "cuda/kernels/move.h"
 #include "cuda/kernels/pack.h"
 #include "cuda/kernels/reduce.h"
+#include "cuda/kernels/wait.h"
 
 /* Fewer threads than a GPU runs, for speed, but enough to go round the loop out of order. */
 enum { THREADS = 3 };
 
-static void move(const void *by_value, const struct sim_launch *launch)
+static void ring(const struct move_list *list)
 {
-    const struct move_argument *argument = by_value;
-    for (unsigned block = launch->grid[0]; block-- > 0;)
-        for (unsigned lane = 0; lane < launch->block[0]; lane++)
-            move_thread(argument, block, launch->grid[0], lane, launch->block[0]);
     /* A counter that does not start at 0 rings too early. */
-    if (argument->doorbell && *KERNEL_MEMORY(const uint32_t, argument->ended, 1) != 0)
+    if (list->doorbell && *KERNEL_MEMORY(const uint32_t, list->ended, 1) != 0)
         sim_kernel_memory(0, 1);
-    if (argument->doorbell)
-        *KERNEL_MEMORY(_Atomic uint32_t, argument->doorbell, 1) = argument->ring;
+    if (list->doorbell)
+        *KERNEL_MEMORY(_Atomic uint32_t, list->doorbell, 1) = list->ring;
 }
 
-static void pack(const void *argument, const struct sim_launch *launch)
+static void move(const void *list, const struct sim_launch *launch)
 {
-    (void)launch;
-    for (unsigned thread = 0; thread < THREADS; thread++)
-        pack_thread(argument, thread, THREADS);
+    for (unsigned block = launch->grid[0]; block-- > 0;)
+        for (unsigned lane = 0; lane < launch->block[0]; lane++)
+            move_thread(list, block, launch->grid[0], lane, launch->block[0]);
+    ring(list);
+}
+
+static void pack(const void *by_value, const struct sim_launch *launch)
+{
+    const struct pack_argument *argument = by_value;
+    for (unsigned block = launch->grid[0]; block-- > 0;)
+        for (unsigned lane = 0; lane < launch->block[0]; lane++)
+            pack_thread(argument, block, launch->grid[0], lane, launch->block[0]);
+    ring(&argument->list);
+}
+
+/* It has one look. So it finds its order if it runs as late as it can, and gives up if it runs at once. */
+static void await_order(const void *by_value, const struct sim_launch *launch)
+{
+    const struct wait_argument *argument = by_value;
+    struct mailbox *mailbox = KERNEL_MEMORY(struct mailbox, argument->mailbox, 1);
+    uint64_t order[ORDER_WORDS];
+    bool ordered = true;
+    for (int i = 0; i < ORDER_WORDS; i++)
+        ordered &= (order[i] = __atomic_load_n(&mailbox->order[i], __ATOMIC_ACQUIRE)) != 0;
+    for (unsigned lane = 0; ordered && lane < launch->block[0]; lane++)
+        wait_thread(order, lane, launch->block[0]);
+    __atomic_store_n(&mailbox->answer, ordered ? WAITER_MOVED : WAITER_GAVE_UP, __ATOMIC_RELEASE);
 }
 
 static void reduce(const void *argument, const struct sim_launch *launch)
@@ -49,7 +70,8 @@ static void reduce(const void *argument, const struct sim_launch *launch)
 
 __attribute__((constructor)) static void register_kernels(void)
 {
-    sim_kernel_register("gpuferry_move", sizeof(struct move_argument), move);
+    sim_kernel_register("gpuferry_move", sizeof(struct move_list), move);
+    sim_kernel_register("gpuferry_wait", sizeof(struct wait_argument), await_order);
     sim_kernel_register("gpuferry_pack", sizeof(struct pack_argument), pack);
     sim_kernel_register("gpuferry_reduce", sizeof(struct reduce_argument), reduce);
 }

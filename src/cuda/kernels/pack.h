@@ -1,28 +1,30 @@
-/* The pack kernel: each thread finds where one word of the packed bytes belongs, and moves it one way or the other. */
+/*
+ * The pack kernel: a list of moves, any of which may have a shape on one side. There each thread finds where one word
+ * of the packed bytes belongs.
+ */
 #ifndef GPUFERRY_CUDA_KERNELS_PACK_H
 #define GPUFERRY_CUDA_KERNELS_PACK_H
 
-#include "cuda/kernels/portable.h"
+#include "cuda/kernels/move_list.h"
 #include "cuda/kernels/shape_table.h"
 
-#define PACK_WORD_MAX 16
-
-struct pack_argument {
-    uint64_t nodes, pieces; /* the tables, on the device */
+/* The move's address on this side is that of packed byte 0. Its word divides every address and size. */
+struct move_shape {
+    uint64_t nodes;  /* the tables on the device, with the pieces after the nodes; 0 for a plain copy */
+    uint64_t offset; /* of the move among the packed bytes */
     uint32_t node_count, piece_count;
-    uint64_t origin; /* of packed byte 0 */
-    uint64_t packed;
-    uint64_t offset, length;
-    struct shape_node root;
-    uint32_t word; /* a power of two that divides every address and size */
+    uint32_t root;
     uint32_t unpacking;
 };
 
-typedef uint64_t pack_widest_word __attribute__((vector_size(PACK_WORD_MAX)));
+struct pack_argument {
+    struct move_list list;
+    struct move_shape shapes[MOVES_MAX];
+};
 
-KERNEL_FUNCTION pack_widest_word pack_load(uint64_t address, uint32_t word)
+KERNEL_FUNCTION move_widest_word pack_load(uint64_t address, uint32_t word)
 {
-    pack_widest_word value = {0, 0};
+    move_widest_word value = {0, 0};
     if (word == 4)
         value[0] = *KERNEL_MEMORY(const uint32_t, address, 1);
     else if (word == 8)
@@ -32,11 +34,11 @@ KERNEL_FUNCTION pack_widest_word pack_load(uint64_t address, uint32_t word)
     else if (word == 1)
         value[0] = *KERNEL_MEMORY(const uint8_t, address, 1);
     else
-        value = *KERNEL_MEMORY(const pack_widest_word, address, 1);
+        value = *KERNEL_MEMORY(const move_widest_word, address, 1);
     return value;
 }
 
-KERNEL_FUNCTION void pack_store(uint64_t address, uint32_t word, pack_widest_word value)
+KERNEL_FUNCTION void pack_store(uint64_t address, uint32_t word, move_widest_word value)
 {
     if (word == 4)
         *KERNEL_MEMORY(uint32_t, address, 1) = (uint32_t)value[0];
@@ -47,15 +49,15 @@ KERNEL_FUNCTION void pack_store(uint64_t address, uint32_t word, pack_widest_wor
     else if (word == 1)
         *KERNEL_MEMORY(uint8_t, address, 1) = (uint8_t)value[0];
     else
-        *KERNEL_MEMORY(pack_widest_word, address, 1) = value;
+        *KERNEL_MEMORY(move_widest_word, address, 1) = value;
 }
 
-KERNEL_FUNCTION uint64_t pack_address_of(const struct pack_argument *argument, uint64_t at)
+KERNEL_FUNCTION uint64_t pack_address_of(struct move_shape shape, uint64_t address, uint64_t at)
 {
-    const struct shape_node *nodes = KERNEL_MEMORY(const struct shape_node, argument->nodes, argument->node_count);
-    const struct shape_piece *pieces = KERNEL_MEMORY(const struct shape_piece, argument->pieces, argument->piece_count);
-    uint64_t address = argument->origin;
-    for (struct shape_node node = argument->root;;) {
+    const struct shape_node *nodes = KERNEL_MEMORY(const struct shape_node, shape.nodes, shape.node_count);
+    const struct shape_piece *pieces =
+        KERNEL_MEMORY(const struct shape_piece, shape.nodes + shape.node_count * sizeof *nodes, shape.piece_count);
+    for (struct shape_node node = nodes[shape.root];;) {
         uint64_t repetition = at / node.size;
         at -= repetition * node.size;
         const struct shape_piece *piece = shape_piece_at(pieces, &node, at);
@@ -67,25 +69,41 @@ KERNEL_FUNCTION uint64_t pack_address_of(const struct pack_argument *argument, u
     }
 }
 
-/* A packed word is asked for before its address is sought, so that its trip over the bus overlaps the search. */
-KERNEL_FUNCTION void pack_thread(const struct pack_argument *argument, uint64_t thread, uint64_t threads)
+/*
+ * A tile is one word for each thread. A packed word is asked for before its address is sought, so that its trip over
+ * the bus overlaps the search.
+ */
+KERNEL_FUNCTION void pack_tile(struct move move, struct move_shape shape, uint32_t tile, uint32_t lane, uint32_t lanes)
 {
-    uint32_t word = argument->word;
-    for (uint64_t done = thread * word; done < argument->length; done += threads * word) {
-        if (argument->unpacking) {
-            pack_widest_word value = pack_load(argument->packed + done, word);
-            pack_store(pack_address_of(argument, argument->offset + done), word, value);
-        } else {
-            uint64_t address = pack_address_of(argument, argument->offset + done);
-            pack_store(argument->packed + done, word, pack_load(address, word));
-        }
+    uint64_t done = ((uint64_t)tile * lanes + lane) * move.word;
+    if (done >= move.bytes)
+        return;
+    if (shape.unpacking) {
+        move_widest_word value = pack_load(move.from + done, move.word);
+        pack_store(pack_address_of(shape, move.to, shape.offset + done), move.word, value);
+    } else {
+        uint64_t address = pack_address_of(shape, move.from, shape.offset + done);
+        pack_store(move.to + done, move.word, pack_load(address, move.word));
+    }
+}
+
+KERNEL_FUNCTION void pack_thread(const struct pack_argument *argument, uint32_t block, uint32_t blocks, uint32_t lane,
+                                 uint32_t lanes)
+{
+    MOVE_EACH_TILE(&argument->list, block, blocks)
+    {
+        if (argument->shapes[index].nodes)
+            pack_tile(argument->list.moves[index], argument->shapes[index], tile - first_tile, lane, lanes);
+        else
+            move_tile(argument->list.moves[index], tile - first_tile, lane, lanes);
     }
 }
 
 #ifdef __CUDA__
 KERNEL_ENTRY gpuferry_pack(struct pack_argument argument)
 {
-    pack_thread(&argument, KERNEL_THREAD, KERNEL_THREADS);
+    pack_thread(&argument, KERNEL_BLOCK, KERNEL_BLOCKS, KERNEL_LANE, KERNEL_LANES);
+    move_ring(&argument.list);
 }
 #endif
 

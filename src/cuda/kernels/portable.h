@@ -5,8 +5,12 @@
 #ifdef __CUDA__
 #define KERNEL_FUNCTION static inline __attribute__((device, always_inline))
 #define KERNEL_ENTRY extern "C" __attribute__((global)) void
-#define KERNEL_THREAD (__nvvm_read_ptx_sreg_ctaid_x() * __nvvm_read_ptx_sreg_ntid_x() + __nvvm_read_ptx_sreg_tid_x())
-#define KERNEL_THREADS (__nvvm_read_ptx_sreg_nctaid_x() * __nvvm_read_ptx_sreg_ntid_x())
+#define KERNEL_BLOCK __nvvm_read_ptx_sreg_ctaid_x()
+#define KERNEL_BLOCKS __nvvm_read_ptx_sreg_nctaid_x()
+#define KERNEL_LANE __nvvm_read_ptx_sreg_tid_x()
+#define KERNEL_LANES __nvvm_read_ptx_sreg_ntid_x()
+#define KERNEL_THREAD (KERNEL_BLOCK * KERNEL_LANES + KERNEL_LANE)
+#define KERNEL_THREADS (KERNEL_BLOCKS * KERNEL_LANES)
 #define KERNEL_ROLLED _Pragma("nounroll")
 #else
 #define KERNEL_ROLLED

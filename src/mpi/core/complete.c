@@ -22,6 +22,7 @@ struct request_set {
     MPI_Request *handles;
     MPI_Request *original; /* the application's array, if `handles` is a copy */
     struct request *first; /* the stand-ins, in order */
+    int bringing;          /* how many of them may bring data */
     bool active;           /* some stand-in is not inactive */
     bool others;           /* some handle is neither null nor a stand-in */
 };
@@ -38,7 +39,7 @@ static int position(const struct request *request)
 
 static enum status set_open(struct request_set *set, enum wait_mode mode, int count, MPI_Request *handles)
 {
-    *set = (struct request_set){mode, count, handles, NULL, NULL, false, false};
+    *set = (struct request_set){.mode = mode, .count = count, .handles = handles};
     if (!request_any() || count <= 0 || !handles)
         return STATUS_OK;
     if (mode == WAIT_PEEK || lock_needed) {
@@ -60,7 +61,9 @@ static enum status set_open(struct request_set *set, enum wait_mode mode, int co
         if (!request || request->index)
             continue;
         request->index = i + 1;
+        request->reached = PROGRESS_WAITING;
         set->active |= request->state != REQUEST_INACTIVE;
+        set->bringing += !request->kind->only_sends;
         *end = request;
         end = &request->next;
     }
@@ -139,11 +142,19 @@ static void retire_failed(void *handle)
         request_retire(request, handle);
 }
 
+/* A wait that has not ended with its first turn is worth preparing for. Several copies are quicker by one launch. */
+static void take_turn(struct request *request, bool preparing)
+{
+    if (preparing && request->kind->expect)
+        request->kind->expect(request->owner);
+    progress_turn();
+}
+
 /* Unless it is to block, it takes one turn at most. */
 static bool await(enum wait_mode mode, struct request *request)
 {
-    while (!is_done(request)) {
-        progress_turn();
+    for (size_t turn = 1; !is_done(request); turn++) {
+        take_turn(request, turn == 2);
         if (mode != WAIT_BLOCK)
             return false;
     }
@@ -223,8 +234,10 @@ static bool is_left_out(const struct request *request, enum progress goal, bool 
 static bool bring_all_to(enum progress goal, const struct request_set *set, uint64_t *deadline)
 {
     for (struct request *request = set->first; request; request = request->next) {
-        for (size_t turn = 1; !is_left_out(request, goal, !deadline) && request_poll(request) < goal; turn++) {
-            progress_turn();
+        if (request->reached >= goal || is_left_out(request, goal, !deadline))
+            continue;
+        for (size_t turn = 1; (request->reached = request_poll(request)) < goal; turn++) {
+            take_turn(request, turn == 2 && set->bringing == 1);
             if (turn % (WAITALL_TURNS + (size_t)set->count) != 0 || poll_all(set, !deadline) || !deadline)
                 continue;
             *deadline = *deadline ? *deadline : clock_now() + WAITALL_PATIENCE;
@@ -329,21 +342,12 @@ static int retire_all(struct request_set *set, int rc, MPI_Status *statuses)
     return set_close(set, set->count, rc);
 }
 
-static void expect_no_more(void *unused)
-{
-    (void)unused;
-    batch_expect_more(false);
-}
-
 /* The peers learn first which sends are ready. Then every copy is queued before any is waited for. */
 static bool gather_copies(const struct request_set *set, uint64_t *deadline)
 {
-    bool gathered;
-    batch_expect_more(true);
     progress_catch_up(set->count);
-    UNDO_IF_THROWN(expect_no_more, NULL,
-                   gathered =
-                       bring_all_to(PROGRESS_MATCHED, set, deadline) && bring_all_to(PROGRESS_MOVING, set, deadline));
+    batch_expect_more(set->bringing > 1);
+    bool gathered = bring_all_to(PROGRESS_MATCHED, set, deadline) && bring_all_to(PROGRESS_MOVING, set, deadline);
     batch_expect_more(false);
     return gathered;
 }

@@ -14,6 +14,7 @@
 #include "cuda/kernel.h"
 #include "cuda/pool.h"
 #include "cuda/stream.h"
+#include "cuda/waiter.h"
 #include "mpi/core/handover.h"
 #include "mpi/core/helper.h"
 #include "mpi/core/lock.h"
@@ -32,6 +33,10 @@ static atomic_bool in_world;
 
 /* Set by every step of the application's threads, so that the helper keeps out of their way. */
 static atomic_bool attended;
+
+/* When one of them last put an operation off. It may be in the middle of a series of sends, which a wait will follow.
+ */
+static _Atomic uint64_t deferred_at;
 
 /* The operation that this thread has just stepped needs no second step in the turn that follows. */
 static _Thread_local const struct progress_op *polled;
@@ -118,6 +123,7 @@ void progress_defer(struct progress_op *op, bool (*step)(struct progress_op *op)
     ASSERT(!op->unfinished);
     op->step = step;
     op->awaited = deferred = true;
+    atomic_store_explicit(&deferred_at, clock_now(), memory_order_relaxed);
     atomic_store_explicit(&op->unfinished, true, memory_order_relaxed);
     relist(op, false);
 }
@@ -218,6 +224,7 @@ void progress_end_call(void)
     }
     do_chores(false);
     if (cuda_in_use()) {
+        waiter_dismiss();
         handover_wake();
         node_progress(false);
         kernel_progress();
@@ -227,7 +234,7 @@ void progress_end_call(void)
 
 static struct helper_news help(void)
 {
-    bool needed = !atomic_exchange(&attended, false);
+    bool needed = !atomic_exchange(&attended, false) && clock_now() > deferred_at + HELPER_RESTRAINT;
     struct progress_op *op;
     for (int steps = needed ? progress_awaited : 0; steps > 0 && (op = take_next(true, NULL)); steps--)
         run(op, 1);

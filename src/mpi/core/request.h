@@ -43,6 +43,9 @@ struct request_kind {
     /* It brings no data to this rank, so its wait can come after the others'. */
     bool only_sends;
 
+    /* A blocking call has found it incomplete, and is going to wait for it. */
+    void (*expect)(void *owner);
+
     int (*cancel)(void *owner);
 
     /* The application is freeing the active request. From now on only failures of the shim's own may be raised. */
@@ -54,7 +57,7 @@ struct request_kind {
 
 enum request_state { REQUEST_SPARE, REQUEST_INACTIVE, REQUEST_ACTIVE, REQUEST_COMPLETE };
 
-enum { REQUEST_STORAGE = 688 };
+enum { REQUEST_STORAGE = 720 };
 
 struct request {
     MPI_Request handle; /* the stand-in */
@@ -66,9 +69,10 @@ struct request {
     void *owner;
     int rc;
     MPI_Status status;
-    struct due *handler;  /* for its failure, held until it is retired */
-    struct request *next; /* among the spare, the freed, or the arguments of one call */
-    int index;            /* among those arguments, plus one */
+    struct due *handler;   /* for its failure, held until it is retired */
+    struct request *next;  /* among the spare, the freed, or the arguments of one call */
+    int index;             /* among those arguments, plus one */
+    enum progress reached; /* as far as that call has seen */
     UT_hash_handle hh;
     union {
         _Alignas(max_align_t) char storage[REQUEST_STORAGE]; /* for the owner, in a kind that has `poll` */

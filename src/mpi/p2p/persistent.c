@@ -164,6 +164,7 @@ int persistent_send(int rc, enum send_mode mode, const struct transfer *transfer
 int persistent_receive(int rc, const struct transfer *transfer, MPI_Request *handle)
 {
     static const struct request_kind kind = {.start = start_receive,
+                                             .expect = receive_expect,
                                              .destroy = destroy,
                                              .poll = receive_poll,
                                              .cancel = receive_cancel,

@@ -1,5 +1,6 @@
 #include "mpi/p2p/receive.h"
 
+#include "cuda/waiter.h"
 #include "mpi/core/comm.h"
 #include "mpi/core/errhandler.h"
 #include "mpi/core/error.h"
@@ -9,6 +10,7 @@
 #include "mpi/datatype/bytes.h"
 #include "mpi/datatype/type.h"
 #include "mpi/route/quirks.h"
+#include "node/inbox.h"
 #include "node/record.h"
 #include "real.h"
 
@@ -59,6 +61,7 @@ static enum status prepare(struct receive *receive, const struct transfer *trans
 {
     struct posted_recv *posted = &receive->posted;
     receive->holds_type = receive->staged = false;
+    receive->puller = NULL;
     enum status status = comm ? STATUS_OK : comm_hold(transfer->comm, &posted->comm);
     if (status != STATUS_OK)
         return status;
@@ -117,7 +120,12 @@ static enum status open_stage(struct receive *receive, bool held, struct transfe
 {
     use_recv_stage(receive);
     atomic_store_explicit(&receive->stage.held, held, memory_order_relaxed);
-    return recv_stage_open(&receive->stage, &receive->transfer, receive->posted.local || receive->posted.record, wire);
+    const struct buffer *buffer = &receive->stage.bounce.only.buffer;
+    enum status status =
+        recv_stage_open(&receive->stage, &receive->transfer, receive->posted.local || receive->posted.record, wire);
+    if (status == STATUS_OK && receive->posted.local && buffer->contiguous)
+        receive->puller = buffer->cuda;
+    return status;
 }
 
 /* With no `wire`, it starts the persistent request that the receive has been given. */
@@ -250,6 +258,19 @@ enum progress receive_poll(void *owner, int *rc, MPI_Status *status)
     *status = receive->posted.status;
     release(receive);
     return PROGRESS_DONE;
+}
+
+/* A pull that can be made at once is quicker by a launch of its own, and no other transfer is to wait for this one. */
+void receive_expect(void *owner)
+{
+    const struct receive *receive = owner;
+    if (!receive->puller || progress_busy() || !waiter_is_wanted(receive->puller))
+        return;
+    lock_take();
+    bool pull_is_ready = inbox_has_ready_pull();
+    lock_drop();
+    if (!pull_is_ready)
+        waiter_launch(receive->puller);
 }
 
 int receive_cancel(void *owner)
@@ -385,8 +406,10 @@ static int block_in_shim(const struct transfer *transfer, bool on_device, const 
     enum status opened = prepare(&receive, transfer, probed, probed ? probed->comm : NULL);
     if (on_device && opened == STATUS_OK)
         opened = open_stage(&receive, false, &wire);
-    if (on_device && opened == STATUS_OK && receive.stage.bounce.packed)
+    if (on_device && opened == STATUS_OK && receive.stage.bounce.packed) {
+        receive_expect(&receive);
         bounce_expect(&receive.stage.bounce);
+    }
     bool staged = receive.staged;
     int rc;
     if (opened == STATUS_OK)
@@ -425,7 +448,8 @@ int receive_blocking(const struct transfer *transfer, const struct probed *probe
 static __attribute__((noinline)) int start_in_shim(const struct transfer *transfer, bool on_device,
                                                    const struct probed *probed, MPI_Request *handle)
 {
-    static const struct request_kind kind = {.poll = receive_poll, .cancel = receive_cancel, .disown = receive_disown};
+    static const struct request_kind kind = {
+        .poll = receive_poll, .expect = receive_expect, .cancel = receive_cancel, .disown = receive_disown};
     struct request *request;
     enum status status = request_reserve(&request);
     if (status != STATUS_OK)

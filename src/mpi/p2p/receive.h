@@ -13,7 +13,8 @@ struct receive {
     struct posted_recv posted;
     _Atomic enum receive_state state;
     bool holds_type;
-    bool staged; /* `stage` is in use; a host receive of a plain message never touches it */
+    bool staged;                 /* `stage` is in use; a host receive of a plain message never touches it */
+    struct cuda_context *puller; /* where a pull would land as a plain copy, if one may come */
     struct transfer transfer;
     struct recv_stage stage;
 };
@@ -39,11 +40,12 @@ int receive_restart(struct receive *receive, const struct transfer *transfer, st
 
 /*
  * One receive as a part of a larger operation. If it is `held`, a device buffer is not written until receive_unhold.
- * The last three are a request_kind's hooks.
+ * The last four are a request_kind's hooks.
  */
 int receive_begin(struct receive *receive, const struct transfer *transfer, bool held);
 void receive_unhold(struct receive *receive);
 enum progress receive_poll(void *receive, int *rc, MPI_Status *status);
+void receive_expect(void *receive);
 int receive_cancel(void *receive);
 void receive_disown(void *receive);
 

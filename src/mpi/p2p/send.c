@@ -140,9 +140,7 @@ static int send_token(struct sending *sending, enum route route)
     if (rc != MPI_SUCCESS || sending->late_refusal)
         return rc;
     report_transfer(send->reported = route_table[route].reported, bytes, began);
-    /* These only have to ask about a fence or a batch. That is slow, and one answer will do for a series of sends. */
-    if (send->outgoing.granted && !sending->awaited &&
-        (send->outgoing.packing || send->bounce.only.buffer.fence.events))
+    if (!sending->awaited && node_send_only_asks(&send->outgoing))
         progress_defer(&send->op, step);
     else
         progress_start(&send->op, step);

@@ -37,6 +37,12 @@ static const char *test_slot(const struct route_facts *facts)
     return facts->on_node ? NULL : "the same-node transport does not reach that rank";
 }
 
+/* The driver copies managed memory by a kernel, so there a slot takes the context switches too. */
+static bool slot_saves_a_switch(const struct route_facts *facts)
+{
+    return facts->bytes < TIME_SLICED_PULL_MIN && facts->memory != MEMORY_MANAGED;
+}
+
 /* What any copy by the receiver needs. */
 static const char *test_receiver(const struct route_facts *facts)
 {
@@ -46,7 +52,7 @@ static const char *test_receiver(const struct route_facts *facts)
         return "the send cannot leave its data in place";
     if (!facts->peer_has_gpu)
         return "the receiver has not used device memory";
-    if (facts->time_sliced && facts->bytes < TIME_SLICED_PULL_MIN)
+    if (facts->time_sliced && slot_saves_a_switch(facts))
         return "a pull would cost a context switch on the receiver's time-sliced GPU";
     return facts->backing_off ? "the receiver was late for an earlier pull" : NULL;
 }
@@ -72,7 +78,7 @@ static const char *test_arena(const struct route_facts *facts)
 {
     if (test_receiver(facts) || !facts->one_place)
         return UNRELATED;
-    if (facts->bytes < (facts->sender_time_sliced ? TIME_SLICED_PULL_MIN : ARENA_MIN))
+    if (facts->bytes < ARENA_MIN || (facts->sender_time_sliced && slot_saves_a_switch(facts)))
         return "it is too small to repay a move into the arena";
     return facts->bytes > SCRATCH_MAX ? "it is too large for the arena" : NULL;
 }

@@ -144,7 +144,7 @@ static enum status move_mirror(struct bounce *bounce, struct selection selection
 }
 
 /* Copies are left in flight in one context at most, that of `*last`; after a failure, in none. */
-static enum status queue_copies(struct bounce *bounce, struct selection selection, const struct buffer **last)
+static enum status queue_copies(struct bounce *bounce, struct selection selection, struct buffer **last)
 {
     enum status status = STATUS_OK;
     trace_push(selection.flow == FLOW_IN ? "gpuferry download" : "gpuferry upload");
@@ -188,7 +188,7 @@ static bool download_alone(struct bounce *bounce, struct selection selection, en
 enum status bounce_download(struct bounce *bounce, size_t first, size_t end)
 {
     struct selection selection = {FLOW_IN, first, end};
-    const struct buffer *last = NULL;
+    struct buffer *last = NULL;
     uint64_t start = report_start();
     enum status status = STATUS_OK;
     bool done = download_alone(bounce, selection, &status);

@@ -30,7 +30,7 @@ struct bounce {
     struct scratch device;
     struct mirror mirror; /* if the MPI must see the application's layout: it then gets this instead */
 
-    const struct buffer *uploading; /* through whose context the last copy of an unfinished upload went */
+    struct buffer *uploading; /* through whose context the last copy of an unfinished upload went */
     uint64_t ticket;
     struct stopwatch watch;
 };
