@@ -171,6 +171,9 @@
 /* A launch in vain costs a few microseconds, so the number that are then left out doubles up to this. */
 #define WAITER_SKIPS_MAX 255
 
+/* Where the driver fails, one that may be moving data is watched for many time slices. */
+#define WAITER_PATIENCE (100 * MILLISECOND)
+
 /* How often the driver is asked about one that has been sent away, and has not answered in time. */
 #define WAITER_QUESTIONS 3
 

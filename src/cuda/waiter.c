@@ -133,17 +133,30 @@ static bool has_ended(struct cuda_context *cuda)
     return result != CUDA_ERROR_NOT_READY;
 }
 
-/* It may yet carry out its order, so the same copies must not be reported done before it has ended. */
-static void put_stream_behind(struct cuda_context *cuda)
+static bool put_stream_behind(struct cuda_context *cuda)
 {
     const struct waiter *waiter = &cuda->waiter;
     struct context_scope scope;
     if (cuda_enter(cuda, &scope) != STATUS_OK)
-        return;
-    if (driver.cuEventRecord(waiter->event, waiter->stream) != CUDA_SUCCESS ||
-        driver.cuStreamWaitEvent(cuda->stream, waiter->event, 0) != CUDA_SUCCESS)
-        driver.cuStreamSynchronize(waiter->stream);
+        return false;
+    bool behind = driver.cuEventRecord(waiter->event, waiter->stream) == CUDA_SUCCESS &&
+                  driver.cuStreamWaitEvent(cuda->stream, waiter->event, 0) == CUDA_SUCCESS;
     context_leave(&scope);
+    return behind;
+}
+
+/*
+ * It may have read the order already, so the same copies must not be reported done before it has ended. One that has
+ * read it is running, and answers at once unless its context is ruined.
+ */
+static void take_order_back(struct cuda_context *cuda)
+{
+    struct waiter *waiter = &cuda->waiter;
+    __atomic_store_n(&waiter->mailbox->order[0], 0, __ATOMIC_SEQ_CST);
+    if (put_stream_behind(cuda))
+        return;
+    for (uint64_t end = clock_now() + WAITER_PATIENCE; answer_of(waiter) == WAITER_SILENT && clock_now() < end;)
+        sched_yield();
 }
 
 enum waiter_answer waiter_ask(struct cuda_context *cuda, bool now)
@@ -157,7 +170,7 @@ enum waiter_answer waiter_ask(struct cuda_context *cuda, bool now)
         return answer;
     }
     if (answer == WAITER_SILENT)
-        put_stream_behind(cuda);
+        take_order_back(cuda);
     note_miss(waiter);
     return WAITER_GAVE_UP;
 }

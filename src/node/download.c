@@ -80,10 +80,10 @@ enum status download_step(struct download *download, struct buffer *buffer)
     return status;
 }
 
-void download_discard(struct download *download, const struct buffer *buffer)
+void download_discard(struct download *download, struct buffer *buffer)
 {
     if (download->landed < download->queued)
-        buffer_finish(buffer);
+        buffer_abandon(buffer);
     if (download->spill)
         spill_discard(segment.self, download->place, buffer->bytes);
     if (!download->lent)

@@ -28,6 +28,6 @@ enum status download_open_spill_at(struct download *download, const struct buffe
 enum status download_step(struct download *download, struct buffer *buffer);
 
 /* Waits for the copies in flight, and gives the room back. */
-void download_discard(struct download *download, const struct buffer *buffer);
+void download_discard(struct download *download, struct buffer *buffer);
 
 #endif

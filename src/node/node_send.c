@@ -32,13 +32,12 @@ static void let_go(struct node_send *send)
     if (send->downloading)
         download_discard(&send->download, send->buffer);
     if (send->packing)
-        buffer_finish(send->buffer);
+        buffer_abandon(send->buffer);
     if (send->granted && !node_send_is_to_self(send))
         grant_release(send->grant);
     if (send->has_reserve)
         spill_give(send->reserve, send->buffer->bytes);
     scratch_give(&send->copy);
-    send->buffer->batched.packed = NULL;
     send->downloading = send->granted = send->packing = send->has_reserve = false;
 }
 

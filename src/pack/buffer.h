@@ -73,7 +73,8 @@ enum status buffer_unpack(struct buffer *buffer, size_t offset, size_t length, c
 
 /*
  * The same for the first `bytes`, with the fence passed, and as a part of the context's batch where that suits it. Only
- * buffer_reached can tell that such a move has been made.
+ * buffer_reached can tell that such a move has been made. If the driver has refused the batch, it makes the move, and
+ * waits for that.
  */
 enum status buffer_pack_batched(struct buffer *buffer, size_t bytes, void *packed, enum batch_path path);
 enum status buffer_unpack_batched(struct buffer *buffer, size_t bytes, const void *packed, enum batch_path path);
@@ -89,6 +90,13 @@ bool buffer_reached(struct buffer *buffer, uint64_t ticket, enum status *status)
 static inline enum status buffer_finish(const struct buffer *buffer)
 {
     return buffer->cuda ? stream_finish(buffer->cuda) : STATUS_OK;
+}
+
+/* For moves whose result is no longer wanted. */
+static inline void buffer_abandon(struct buffer *buffer)
+{
+    buffer_finish(buffer);
+    buffer->batched.packed = NULL;
 }
 
 #endif

@@ -149,7 +149,7 @@ bool pack_join_batch(const struct pack *pack, enum batch_path path, bool *refuse
         return false;
     if (is_one_run(pack))
         return batch_suits(pack->cuda, path, bytes) && run_joins_batch(pack, refused);
-    return ((bytes <= BATCH_SHAPED_MAX && batch_suits(pack->cuda, path, bytes)) ||
+    return ((bytes <= BATCH_SHAPED_MAX && pack_kernel_shape_recurs(pack) && batch_suits(pack->cuda, path, bytes)) ||
             pack_kernel_pays(pack, pack->packed_on_device)) &&
            pack_kernel_join_batch(pack, refused);
 }

@@ -27,6 +27,7 @@ struct arena {
     struct slot {
         uint64_t serial;
         size_t offset;
+        uint64_t sighted; /* the serial number of a shape that has not earned the upload yet */
     } slots[SLOTS];
 };
 
@@ -92,7 +93,7 @@ static bool upload(struct arena *arena, const struct shape *shape, struct slot *
         status = copy_bytes(arena->cuda, COPY_UPLOAD, table + nodes, shape->pieces, bytes - nodes);
     if (stream_settle(arena->cuda, status) != STATUS_OK)
         return false;
-    *slot = (struct slot){shape->serial, arena->used};
+    *slot = (struct slot){.serial = shape->serial, .offset = arena->used};
     arena->used += bytes;
     return true;
 }
@@ -158,8 +159,21 @@ bool pack_kernel_queue(const struct pack *pack)
     return queue(pack, NULL);
 }
 
+bool pack_kernel_shape_recurs(const struct pack *pack)
+{
+    struct arena *arena = is_for_kernel(pack) ? arena_of(pack->cuda) : NULL;
+    if (!arena)
+        return false;
+    uint64_t serial = pack->range.shape->serial;
+    struct slot *slot = &arena->slots[serial % SLOTS];
+    pthread_mutex_lock(&arena->lock);
+    bool uploaded = slot->serial == serial, sighted = slot->sighted == serial;
+    slot->sighted = serial;
+    pthread_mutex_unlock(&arena->lock);
+    return uploaded || (sighted && cuda_idle_but_for_shim(pack->cuda));
+}
+
 bool pack_kernel_join_batch(const struct pack *pack, bool *refused)
 {
-    return is_for_kernel(pack) && cuda_sees_every_stream() && batch_has_shapes_kernel(pack->cuda) &&
-           queue(pack, refused);
+    return cuda_sees_every_stream() && batch_has_shapes_kernel(pack->cuda) && queue(pack, refused);
 }

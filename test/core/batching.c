@@ -168,6 +168,51 @@ static void waiting(void)
     EXPECT(rank == 0 || simcuda_count(SIMCUDA_STREAMS) == streams + 1);
 }
 
+/* The application's next kernel may leave no room, so a move that a Test has begun is on the stream when that returns.
+ */
+static void tested(void)
+{
+    enum { BYTES = 1000 };
+    char *out = device_alloc(KIND_POOL, BYTES), *in = device_alloc(KIND_POOL, BYTES);
+    for (unsigned round = 1; round <= WARM_UPS; round++) {
+        MPI_Request request;
+        device_fill(out, BYTES, round);
+        OK(cuCtxSynchronize());
+        OK(MPI_Irecv(in, BYTES, MPI_BYTE, 1 - rank, 0, WORLD, &request));
+        OK(MPI_Send(out, BYTES, MPI_BYTE, 1 - rank, 0, WORLD));
+        OK(MPI_Barrier(WORLD));
+        OK(MPI_Test(&request, &(int){0}, MPI_STATUS_IGNORE));
+        long long launches = simcuda_calls("cuLaunchKernel");
+        OK(MPI_Wait(&request, MPI_STATUS_IGNORE));
+        EXPECT(round < WARM_UPS || simcuda_calls("cuLaunchKernel") == launches);
+        EXPECT_PATTERN(in, BYTES, round);
+    }
+}
+
+/* A type that is made for one message is not worth its table. */
+static void fresh_types(void)
+{
+    enum { RUNS = 50, RUN = 16, SPAN = 2 * RUNS * RUN };
+    char *out = device_alloc(KIND_DEVICE, SPAN), *in = device_alloc(KIND_DEVICE, SPAN);
+    device_fill(out, SPAN, 1);
+    device_fill(in, SPAN, 2);
+    for (int round = 0; round <= WARM_UPS; round++) {
+        MPI_Datatype type;
+        OK(MPI_Type_vector(RUNS, RUN, 2 * RUN, MPI_BYTE, &type));
+        OK(MPI_Type_commit(&type));
+        OK(MPI_Barrier(WORLD));
+        long long copies = simcuda_count(SIMCUDA_COPIES);
+        if (rank == round % 2)
+            OK(MPI_Send(out, 1, type, 1 - rank, 0, WORLD));
+        else
+            OK(MPI_Recv(in, 1, type, 1 - rank, 0, WORLD, MPI_STATUS_IGNORE));
+        EXPECT_EQ(simcuda_count(SIMCUDA_COPIES) - copies, 1);
+        OK(MPI_Type_free(&type));
+    }
+    for (size_t run = 0; run < 2 * RUNS; run++)
+        EXPECT_PATTERN_BETWEEN(in, run * RUN, (run + 1) * RUN, 1 + run % 2);
+}
+
 /* Both ranks use the GPU, so it is time-sliced. */
 static void packing(void)
 {
@@ -194,7 +239,8 @@ int main(int argc, char **argv)
 {
     static const struct scene scenes[] = {
         {"fence", one_fence}, {"arena", one_move_into_the_arena},   {"packing", packing},
-        {"layouts", layouts}, {"layouts-refused", layouts_refused}, {"waiting", waiting}};
+        {"layouts", layouts}, {"layouts-refused", layouts_refused}, {"waiting", waiting},
+        {"tested", tested},   {"fresh-types", fresh_types}};
     OK(MPI_Init(&argc, &argv));
     rank = rank_in(WORLD);
     device_start(0);

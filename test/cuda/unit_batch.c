@@ -215,6 +215,25 @@ static void waiter_overtaken(void)
     }
 }
 
+/* The driver cannot be told to put the batch behind the waiter, which has yet to run. */
+static void waiter_out_of_reach(void)
+{
+    struct relay relay = start_relay();
+    CUcontext context = NULL;
+    waiter_launch(relay.cuda);
+    add_copies(&relay, 0, 1, 0, 100);
+    EXPECT(!stream_reached(relay.cuda, stream_ticket(relay.cuda), &(enum status){0}));
+    OK(cuCtxPopCurrent(&context));
+    simcuda_fail("cuCtxPushCurrent:1");
+    stream_hand_over();
+    simcuda_fail("");
+    OK(cuCtxPushCurrent(context));
+    expect_copies(&relay, 1, 0, 100);
+    device_fill(relay.to, AREA, BEFORE);
+    OK(cuCtxSynchronize());
+    EXPECT_PATTERN(relay.to, AREA, BEFORE);
+}
+
 static void waiter_dismissed(void)
 {
     struct relay relay = start_relay();
@@ -255,6 +274,7 @@ const struct named_case batch_cases[] = {
     {"waiter-orders", waiter_orders},
     {"waiter-gives-up", waiter_gives_up},
     {"waiter-overtaken", waiter_overtaken},
+    {"waiter-out-of-reach", waiter_out_of_reach},
     {"waiter-dismissed", waiter_dismissed},
     {"waiter-unwanted", waiter_unwanted},
     {0},

@@ -6,7 +6,7 @@
 #include "base/clock.h"
 #include "fault/scene.h"
 
-enum form { BLOCKING, NONBLOCKING, BUFFERED, PERSISTENT, PROBED, MATCHED, BEHIND_OTHERS, LATE, EXCHANGE };
+enum form { BLOCKING, NONBLOCKING, BUFFERED, PERSISTENT, PROBED, MATCHED, BEHIND_OTHERS, LATE, EARLY, EXCHANGE };
 enum { TAG, IDLE_TAG, SENT_TAG, IDLERS = 2 };
 
 #define LATENESS (20 * MILLISECOND)
@@ -40,6 +40,9 @@ static bool try_send(const struct stage *s)
     case PERSISTENT:
         return TRY(MPI_Send_init(s->out, 1, s->type, s->peer, TAG, s->comm, &request)) &&
                try_persistent(&request, MPI_STATUS_IGNORE);
+    case EARLY: /* the receiver is */
+        device_sleep((void *)1);
+        __attribute__((fallthrough));
     default:
         return TRY(MPI_Send(s->out, 1, s->type, s->peer, TAG, s->comm));
     }
@@ -186,6 +189,7 @@ const struct scene message_scenes[] = {
     {"arena-irregular", one_way, BLOCKING, 128 * KIB, {KIND_DEVICE, KIND_DEVICE}, IRREGULAR, 0},
     {"spill-from-arena", one_way, LATE, 256 * KIB, {KIND_POOL, KIND_DEVICE}, DENSE, 0},
     {"pull", one_way, NONBLOCKING, 257 * KIB, {KIND_DEVICE, KIND_DEVICE}, DENSE, 0},
+    {"pull-by-waiter", one_way, EARLY, 1 * KIB, {KIND_DEVICE, KIND_DEVICE}, DENSE, 0},
     {"pull-to-host", one_way, BLOCKING, 257 * KIB, {KIND_DEVICE, KIND_PAGEABLE}, DENSE, 0},
     {"from-host", one_way, NONBLOCKING, 8 * KIB, {KIND_PAGEABLE, KIND_DEVICE}, DENSE, 0},
     {"managed", one_way, BLOCKING, 8 * KIB, {KIND_MANAGED, KIND_VMM_SEAM}, DENSE, 0},

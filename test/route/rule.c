@@ -89,6 +89,8 @@ static void sends_on_a_node(void)
     EXPECT_ON_NODE(ROUTE_SLOT, facts.contiguous = false, facts.bytes = ARENA_MIN, facts.sender_time_sliced = true);
     EXPECT_ON_NODE(ROUTE_SLOT, facts.contiguous = false, facts.bytes = ARENA_MIN, facts.overwritten = true);
     EXPECT_ROUTE(ROUTE_ARENA, ROUTE_SETTING_AUTO, ROUTE_PULL + 1, facts.bytes = ARENA_MIN);
+    EXPECT_ON_NODE(ROUTE_ARENA, facts.memory = MEMORY_MANAGED, facts.bytes = ARENA_MIN,
+                   facts.time_sliced = facts.sender_time_sliced = true);
     EXPECT_ON_NODE(ROUTE_SLOT, facts.peer_has_gpu = false);
     EXPECT_ON_NODE(ROUTE_SLOT, facts.buffered = true);
     EXPECT_ON_NODE(ROUTE_SLOT, facts.overwritten = true);

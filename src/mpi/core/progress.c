@@ -23,12 +23,12 @@
 #include "node/waker.h"
 #include "real.h"
 
-atomic_int progress_awaited;
+atomic_int progress_unfinished; /* operations that have been listed; changed under the lock */
 struct chore *_Atomic progress_chores;
 
 static struct spinlock list_lock;
 static struct progress_op *list;
-static atomic_int unfinished; /* operations that have been listed; like progress_awaited, changed under the lock */
+static atomic_int awaited_count; /* those of them that a peer is waiting for */
 static atomic_bool in_world;
 
 /* Set by every step of the application's threads, so that the helper keeps out of their way. */
@@ -67,8 +67,8 @@ static void recount(atomic_int *count, bool *counted, bool counts)
 static void relist(struct progress_op *op, bool finished)
 {
     lock_list();
-    recount(&unfinished, &op->counted, !finished);
-    recount(&progress_awaited, &op->counted_awaited, !finished && op->awaited);
+    recount(&progress_unfinished, &op->counted, !finished);
+    recount(&awaited_count, &op->counted_awaited, !finished && op->awaited);
     if ((op->listed = !finished))
         DL_APPEND(list, op);
     unlock_list();
@@ -154,11 +154,6 @@ void progress_wait(struct progress_op *op)
         progress_turn();
 }
 
-bool progress_busy(void)
-{
-    return atomic_load_explicit(&unfinished, memory_order_relaxed) > 0;
-}
-
 /* A probe that finds nothing is what drives the MPI, and any tag will do. */
 void progress_mpi(void)
 {
@@ -190,7 +185,7 @@ static void step_list(int most)
     polled = NULL;
     atomic_store_explicit(&attended, true, memory_order_relaxed);
     struct progress_op *op;
-    int steps = unfinished < most ? unfinished : most;
+    int steps = progress_unfinished < most ? progress_unfinished : most;
     while (steps-- > 0 && (op = take_next(false, except)))
         run(op, 1);
 }
@@ -214,10 +209,11 @@ void progress_turn(void)
     lock_give_way();
 }
 
-/* A series of sends moves the earlier ones on. The layers below cannot add chores, so theirs are named here. */
+/* A call that puts nothing off moves an earlier one on. The layers below cannot add chores, so theirs are named here.
+ */
 void progress_end_call(void)
 {
-    if (atomic_load_explicit(&progress_awaited, memory_order_relaxed)) {
+    if (atomic_load_explicit(&awaited_count, memory_order_relaxed)) {
         if (!deferred)
             step_list(1);
         deferred = false;
@@ -236,9 +232,9 @@ static struct helper_news help(void)
 {
     bool needed = !atomic_exchange(&attended, false) && clock_now() > deferred_at + HELPER_RESTRAINT;
     struct progress_op *op;
-    for (int steps = needed ? progress_awaited : 0; steps > 0 && (op = take_next(true, NULL)); steps--)
+    for (int steps = needed ? awaited_count : 0; steps > 0 && (op = take_next(true, NULL)); steps--)
         run(op, 1);
-    bool awaited = progress_awaited > 0;
+    bool awaited = awaited_count > 0;
     return (struct helper_news){.more = reclaim_answer(awaited) || awaited, .attended = !needed};
 }
 
@@ -249,7 +245,7 @@ static bool wake_helper(void)
 
 static void finish_awaited(void)
 {
-    while (progress_awaited > 0)
+    while (awaited_count > 0)
         progress_turn();
 }
 
@@ -257,7 +253,7 @@ static void finish_awaited(void)
 void progress_hand_over_now(void)
 {
     stream_hand_over();
-    if (!wake_helper())
+    if (awaited_count > 0 && !wake_helper())
         finish_awaited();
 }
 

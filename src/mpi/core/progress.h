@@ -59,7 +59,11 @@ void progress_catch_up(int most);
 void progress_mpi(void);
 
 /* Whether any operation is unfinished. */
-bool progress_busy(void);
+extern atomic_int progress_unfinished;
+static inline bool progress_busy(void)
+{
+    return atomic_load_explicit(&progress_unfinished, memory_order_relaxed) > 0;
+}
 
 /* A step that never finishes. It is taken in each turn if `in_turns`, and else as the application's call returns. */
 struct chore {
@@ -72,15 +76,14 @@ struct chore {
 /* Adding it again does nothing. */
 void progress_add_chore(struct chore *chore);
 
-extern atomic_int progress_awaited;
 extern struct chore *_Atomic progress_chores;
 void progress_hand_over_now(void);
 
-/* Comes before this thread returns to the application or blocks in the MPI, where it would keep a peer waiting. A turn
- * may have begun a pull, so it is due again after each. */
+/* Comes before this thread returns to the application or blocks in the MPI, where it would keep a peer or a batch
+ * waiting. A turn may have begun a pull, so it is due again after each. */
 static inline void progress_hand_over(void)
 {
-    if (atomic_load_explicit(&progress_awaited, memory_order_relaxed))
+    if (progress_busy())
         progress_hand_over_now();
 }
 
