@@ -107,6 +107,17 @@ void inbox_collect(void)
         atomic_store_explicit(&unqueued, record->next, memory_order_relaxed);
 }
 
+static void keep_emptied(size_t most)
+{
+    for (; queues && emptied && emptied_count > most; emptied_count--) {
+        struct queue *oldest = emptied;
+        DL_DELETE(emptied, oldest);
+        HASH_DEL(queues, oldest);
+        free(oldest->spare);
+        free(oldest);
+    }
+}
+
 static void dequeue(struct queue *queue)
 {
     struct item *item = queue->items;
@@ -119,14 +130,8 @@ static void dequeue(struct queue *queue)
     }
     queue->spare = item;
     DL_APPEND(emptied, queue);
-    if (++emptied_count <= INBOX_EMPTY_QUEUES)
-        return;
-    struct queue *oldest = emptied;
-    DL_DELETE(emptied, oldest);
-    emptied_count--;
-    HASH_DEL(queues, oldest); /* NOLINT(clang-analyzer-core.NullDereference): `queue` keeps the table alive */
-    free(oldest->spare);
-    free(oldest);
+    emptied_count++;
+    keep_emptied(INBOX_EMPTY_QUEUES);
 }
 
 bool inbox_has_token(const struct envelope *envelope)
@@ -173,12 +178,13 @@ bool inbox_has_ready_pull(void)
     return awaited && record_is_ready(awaited->items->record, 1);
 }
 
-size_t inbox_unclaimed(void)
+size_t inbox_close(void)
 {
     size_t count = 0;
     inbox_collect();
     for (const struct queue *queue = queues; queue; queue = queue->hh.next)
         for (const struct item *item = queue->items; item; item = item->next)
             count += item->record->state != RECORD_WITHDRAWN;
+    keep_emptied(0);
     return count;
 }

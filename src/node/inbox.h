@@ -24,7 +24,7 @@ bool inbox_next_awaited(struct envelope *envelope);
 /* Whether the data of the first of those is there to be pulled. */
 bool inbox_has_ready_pull(void);
 
-/* How many records no receive has taken. */
-size_t inbox_unclaimed(void);
+/* Gives the number of records that no receive has taken. */
+size_t inbox_close(void);
 
 #endif

@@ -68,7 +68,7 @@ bool node_wake(void)
 
 void node_stop(void)
 {
-    size_t unclaimed = segment.areas ? inbox_unclaimed() : 0;
+    size_t unclaimed = segment.areas ? inbox_close() : 0;
     if (unclaimed)
         message_log(LOG_WARN, "%zu message%s from device memory on this node had not been received at MPI_Finalize",
                     unclaimed, unclaimed == 1 ? "" : "s");

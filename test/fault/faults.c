@@ -183,6 +183,22 @@ static void sweep(struct stage *stage, int first_victim)
         free_slots(stage, filler);
 }
 
+/* Scenes load the waiter or not, as their timing has it, and the note of that would pass for a leak. */
+static void load_waiter(const struct stage *stage)
+{
+    void *buffer = device_alloc(KIND_DEVICE, KIB);
+    OK(cuCtxSynchronize());
+    for (int turn = 0; turn < 16; turn++) {
+        if (stage->rank == turn % 2) {
+            device_sleep(as_pointer(2));
+            OK(MPI_Send(buffer, KIB, MPI_BYTE, stage->peer, FILLER_TAG, stage->comm));
+        } else {
+            OK(MPI_Recv(buffer, KIB, MPI_BYTE, stage->peer, FILLER_TAG, stage->comm, MPI_STATUS_IGNORE));
+        }
+    }
+    device_free(KIND_DEVICE, buffer);
+}
+
 static void start(int rank, bool victim)
 {
     /* Rank 0 is to make the shared memory, and rank 1 to find it. */
@@ -238,6 +254,7 @@ int main(int argc, char **argv)
                 played = true;
             }
     EXPECT(played);
+    load_waiter(&stage);
     OK(MPI_Comm_free(&stage.comm));
     finish(rank);
     return 0;

@@ -41,7 +41,7 @@ static bool try_send(const struct stage *s)
         return TRY(MPI_Send_init(s->out, 1, s->type, s->peer, TAG, s->comm, &request)) &&
                try_persistent(&request, MPI_STATUS_IGNORE);
     case EARLY: /* the receiver is */
-        device_sleep((void *)1);
+        device_sleep(as_pointer(1));
         __attribute__((fallthrough));
     default:
         return TRY(MPI_Send(s->out, 1, s->type, s->peer, TAG, s->comm));
