@@ -82,3 +82,7 @@ has_no_tsan() {
 has_no_emulator() {
     [[ -z ${EMULATOR-} ]]
 }
+
+has_makefile() {
+    grep -qxF -e "abs_builddir = $BUILD" -e "abs_builddir = $(realpath "$BUILD")" "$BUILD/Makefile"
+}
