@@ -183,10 +183,17 @@ static void sweep(struct stage *stage, int first_victim)
         free_slots(stage, filler);
 }
 
-/* Scenes load the waiter or not, as their timing has it, and the note of that would pass for a leak. */
-static void load_waiter(const struct stage *stage)
+/* How many fences the shim keeps, and whether it has loaded the waiter, depends on timing and would pass for a leak. */
+static void fill_caches(const struct stage *stage)
 {
     void *buffer = device_alloc(KIND_DEVICE, KIB);
+    MPI_Request idlers[16];
+    for (size_t i = 0; i < LENGTH(idlers); i++)
+        OK(MPI_Irecv((char *)buffer + i, 1, MPI_BYTE, stage->peer, FILLER_TAG, stage->comm, &idlers[i]));
+    for (size_t i = 0; i < LENGTH(idlers); i++)
+        OK(MPI_Cancel(&idlers[i]));
+    OK(MPI_Waitall(LENGTH(idlers), idlers, MPI_STATUSES_IGNORE));
+    OK(MPI_Barrier(stage->comm));
     OK(cuCtxSynchronize());
     for (int turn = 0; turn < 16; turn++) {
         if (stage->rank == turn % 2) {
@@ -254,7 +261,7 @@ int main(int argc, char **argv)
                 played = true;
             }
     EXPECT(played);
-    load_waiter(&stage);
+    fill_caches(&stage);
     OK(MPI_Comm_free(&stage.comm));
     finish(rank);
     return 0;
