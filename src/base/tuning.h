@@ -27,8 +27,18 @@
 /* No MPI sends this much eagerly, so no working program counts on it. A pull of more waits for its receive. */
 #define EAGER_MAX ((size_t)256 << 10)
 
-/* From here on the votes cost a host-only collective next to nothing, and no MPI lets a root run ahead. */
+/*
+ * From here on a ballot costs a host-only collective next to nothing, no MPI lets a root run ahead, and a reduction
+ * repays mapping its buffers on the spot and sharing its work out.
+ */
 #define NODE_COLL_MIN ((size_t)256 << 10)
+
+/* A collective's block that cannot be pulled in place goes in such pieces, so that several fit the arena or the slots.
+ */
+#define COLL_PIECE ((size_t)8 << 20)
+
+/* A reduction by transfers holds two such pieces on each rank, beside those that it sends. */
+#define COLL_FOLD_PIECE ((size_t)4 << 20)
 
 /* Below this, staging a collective takes less than the context switch. */
 #define TIME_SLICED_NODE_COLL_MIN ((size_t)1 << 20)

@@ -76,6 +76,6 @@ bool reduce_has_kernel(struct cuda_context *cuda)
 enum status reduce_queue(struct cuda_context *cuda, struct reduce_argument *argument)
 {
     set_grain(argument);
-    return reduce_has_kernel(cuda) ? kernel_launch(cuda, &kernel, argument->count, argument)
-                                   : reduce_on_host(cuda, argument);
+    bool launched = reduce_has_kernel(cuda) && kernel_launch(cuda, &kernel, argument->count, argument) == STATUS_OK;
+    return launched ? STATUS_OK : reduce_on_host(cuda, argument);
 }

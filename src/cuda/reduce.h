@@ -6,8 +6,9 @@
 #include "cuda/stream.h"
 
 /*
- * Queues the reduction on the context's stream, and uses the argument up. While the kernel cannot be loaded, the CPU
- * does the same arithmetic on downloaded pieces, so the bits do not depend on what else the GPU is doing.
+ * Queues the reduction on the context's stream, and uses the argument up. While the kernel cannot be loaded or
+ * launched, the CPU does the same arithmetic on downloaded pieces, so the bits do not depend on what else the GPU is
+ * doing.
  */
 enum status reduce_queue(struct cuda_context *cuda, struct reduce_argument *argument);
 

@@ -1,8 +1,13 @@
 mpi_sources += \
 	src/mpi/coll/coll_node.c src/mpi/coll/coll_node.h \
 	src/mpi/coll/collective.c src/mpi/coll/collective.h \
+	src/mpi/coll/node_blocks.c src/mpi/coll/node_blocks.h \
+	src/mpi/coll/node_fold.c src/mpi/coll/node_fold.h \
+	src/mpi/coll/node_mapped.c src/mpi/coll/node_mapped.h \
+	src/mpi/coll/node_request.c src/mpi/coll/node_request.h \
+	src/mpi/coll/node_transfer.c src/mpi/coll/node_transfer.h \
+	src/mpi/coll/node_work.c src/mpi/coll/node_work.h \
 	src/mpi/coll/plan.c src/mpi/coll/plan.h \
-	src/mpi/coll/rank_order.c src/mpi/coll/rank_order.h \
 	src/mpi/core/call.c src/mpi/core/call.h \
 	src/mpi/core/comm.c src/mpi/core/comm.h \
 	src/mpi/core/complete.c src/mpi/core/complete.h \

@@ -1,79 +1,185 @@
 /*
- * A box holds the number of the latest ballot and its count of yeses, in one word. A rank that finds a later number
- * knows that its own ballot ended in no, since a yes would have kept the others waiting for it.
+ * A box says only how far the ballots have been decided, since a rank may be any number of collectives behind. The rank
+ * that decides for yes first posts a verdict to each of the others, so one that finds none knows that it was no.
  */
 #include "node/ballot.h"
 
-#include <sched.h>
-
+#include "base/table.h"
+#include "node/inbox.h"
+#include "node/record.h"
 #include "node/segment.h"
 
-#define TALLY(number, yeses) ((uint64_t)(number) << 8 | (yeses))
-#define CLOSED UINT64_MAX
-
-enum { REFUSED = 255 };
-
-static void lock_boxes(void)
-{
-    while (atomic_exchange(&segment.directory->boxes_locked, true))
-        sched_yield();
-}
-
-static void unlock_boxes(void)
-{
-    segment.directory->boxes_locked = false;
-}
-
-/* Once some rank has found no box, none is handed out, or a later rank could wait in one for that rank. */
-static struct ballot_box *take_box(uint64_t id)
+static bool take_box(struct ballot *ballot)
 {
     struct directory *directory = segment.directory;
-    struct ballot_box *own = NULL, *vacant = NULL;
-    lock_boxes();
-    for (struct ballot_box *box = directory->boxes; box < directory->boxes + BALLOT_BOXES && !own; box++) {
-        own = box->comm == id ? box : NULL;
-        vacant = vacant || box->comm ? vacant : box;
-    }
-    if (!own && vacant && !directory->ballots_closed) {
-        own = vacant;
-        own->comm = id;
-        own->departed = 0;
-        own->tally = 0;
-    }
-    if (!own)
-        ballot_close_all();
-    unlock_boxes();
-    return own;
-}
-
-void ballot_cast(struct ballot *ballot, uint64_t id, int voters, bool yes)
-{
-    if (ballot->number++ == 0) {
-        ballot->box = take_box(id);
-        ballot->voters = voters;
-    }
-    if (!ballot->box)
-        return;
-    uint64_t none = TALLY(ballot->number, 0), refused = none + REFUSED, seen = ballot->box->tally;
-    while (seen < refused &&
-           !atomic_compare_exchange_weak(&ballot->box->tally, &seen, yes ? (seen < none ? none : seen) + 1 : refused))
-        continue;
-}
-
-enum ballot_result ballot_result(const struct ballot *ballot)
-{
-    uint64_t refused = TALLY(ballot->number, REFUSED), seen = ballot->box ? ballot->box->tally : CLOSED;
-    if (seen == TALLY(ballot->number, (unsigned)ballot->voters))
-        return BALLOT_YES;
-    if (seen < refused && segment.directory->ballots_closed)
-        atomic_compare_exchange_strong(&ballot->box->tally, &seen, refused);
-    return seen < refused ? BALLOT_OPEN : BALLOT_NO;
-}
-
-void ballot_close(const struct ballot *ballot)
-{
+    int own = -1, vacant = -1;
     if (ballot->box)
-        ballot->box->tally = CLOSED;
+        return true;
+    spinlock_take(&directory->boxes_lock);
+    for (int i = 0; i < BALLOT_BOXES && own < 0; i++) {
+        own = directory->box_comms[i] == ballot->comm ? i : -1;
+        vacant = vacant >= 0 || directory->box_comms[i] ? vacant : i;
+    }
+    if (own < 0 && (own = vacant) >= 0) {
+        directory->box_comms[own] = ballot->comm;
+        directory->boxes[own] = (struct ballot_box){0};
+    }
+    if (own >= 0)
+        (ballot->box = &directory->boxes[own])->holders++;
+    spinlock_drop(&directory->boxes_lock);
+    return own >= 0;
+}
+
+/* This rank has gone into the MPI for every earlier collective, and left no word of it. */
+void ballot_join(struct ballot *ballot, bool repeats)
+{
+    if (!take_box(ballot))
+        return;
+    struct ballot_box *box = ballot->box;
+    spinlock_take(&box->lock);
+    box->joined++;
+    box->repeats |= repeats;
+    if (box->last_join < ballot->number)
+        box->last_join = ballot->number;
+    if (box->decided < ballot->number - 1)
+        box->decided = ballot->number - 1;
+    spinlock_drop(&box->lock);
+    ballot->joined = true;
+}
+
+bool ballot_has_repeats(const struct ballot *ballot)
+{
+    return ballot->box && ballot->box->repeats;
+}
+
+uint64_t ballot_name(const struct ballot *ballot)
+{
+    return table_mix(ballot->comm, table_mix(0, ballot->number));
+}
+
+static struct envelope verdict_envelope(const struct ballot *ballot)
+{
+    return (struct envelope){ballot_name(ballot), 0, TAG_VERDICT};
+}
+
+static bool is_decided(const struct ballot *ballot)
+{
+    return ballot->box->decided >= ballot->number;
+}
+
+static enum ballot_result read_verdict(struct ballot *ballot)
+{
+    struct record *record = ballot->joined && !ballot->carried ? inbox_take_collective(verdict_envelope(ballot)) : NULL;
+    if (record) {
+        ballot->carried = true;
+        ballot->signature = record->offset;
+        ballot->terms = record->grant;
+        record_return(record);
+    }
+    return ballot->carried ? BALLOT_YES : BALLOT_NO;
+}
+
+bool ballot_is_lost(struct ballot *ballot)
+{
+    return is_decided(ballot) && read_verdict(ballot) == BALLOT_NO;
+}
+
+static bool is_closed(const struct ballot_box *box)
+{
+    return box->closed || segment.directory->ballots_closed;
+}
+
+/* The box stays locked for a rank that is to decide. */
+static enum ballot_result count_vote(const struct ballot *ballot, struct vote vote)
+{
+    struct ballot_box *box = ballot->box;
+    if (box->open != ballot->number) {
+        box->open = ballot->number;
+        box->signature = vote.signature;
+        box->yeses = 0;
+    }
+    if (!vote.yes || is_closed(box) || vote.signature != box->signature ||
+        (vote.kind != BALLOT_SUMMONS && box->joined < ballot->voters)) {
+        box->decided = ballot->number;
+        return BALLOT_NO;
+    }
+    return vote.kind == BALLOT_FIRST_DECIDES || ++box->yeses == ballot->voters ? BALLOT_TO_DECIDE : BALLOT_OPEN;
+}
+
+/* A rank that finds no box cannot leave word, and others could find one later and wait in it. */
+enum ballot_result ballot_cast(struct ballot *ballot, struct vote vote)
+{
+    if (!take_box(ballot)) {
+        ballot_close_all();
+        return BALLOT_NO;
+    }
+    struct ballot_box *box = ballot->box;
+    if (vote.kind == BALLOT_SUMMONS && !box->summoned)
+        box->summoned = true;
+    if (is_decided(ballot))
+        return read_verdict(ballot);
+    spinlock_take(&box->lock);
+    bool late = is_decided(ballot);
+    enum ballot_result result = late ? BALLOT_NO : count_vote(ballot, vote);
+    if (result != BALLOT_TO_DECIDE)
+        spinlock_drop(&box->lock);
+    return late ? read_verdict(ballot) : result;
+}
+
+/* To all of the others or to none. */
+static bool post_verdicts(const struct ballot *ballot, const int local_ranks[])
+{
+    struct record *records[LOCAL_RANKS_MAX];
+    int taken = 0;
+    while (taken < ballot->voters && (records[taken] = record_take()))
+        taken++;
+    for (int rank = 0; rank < taken; rank++) {
+        if (taken < ballot->voters || local_ranks[rank] == segment.self) {
+            record_give(records[rank]);
+            continue;
+        }
+        records[rank]->offset = ballot->signature;
+        records[rank]->grant = ballot->terms;
+        record_post_note(records[rank], RECORD_NOTE, 0, verdict_envelope(ballot), local_ranks[rank]);
+    }
+    return taken == ballot->voters;
+}
+
+enum ballot_result ballot_decide(struct ballot *ballot, bool yes, uint32_t terms, const int local_ranks[])
+{
+    struct ballot_box *box = ballot->box;
+    ballot->signature = box->signature;
+    ballot->terms = terms;
+    ballot->carried = yes && post_verdicts(ballot, local_ranks);
+    box->decided = ballot->number;
+    spinlock_drop(&box->lock);
+    return ballot->carried ? BALLOT_YES : BALLOT_NO;
+}
+
+enum ballot_result ballot_result(struct ballot *ballot)
+{
+    if (is_closed(ballot->box))
+        return ballot_cast(ballot, (struct vote){.kind = BALLOT_UNANIMOUS});
+    return is_decided(ballot) ? read_verdict(ballot) : BALLOT_OPEN;
+}
+
+void ballot_note_all_came(struct ballot *ballot, uint64_t number)
+{
+    struct ballot_box *box = ballot->box;
+    if (ballot->acquainted)
+        return;
+    spinlock_take(&box->lock);
+    if (box->joined == ballot->voters && box->last_join <= number)
+        ballot->acquainted = true;
+    spinlock_drop(&box->lock);
+}
+
+void ballot_close(struct ballot *ballot)
+{
+    if (take_box(ballot))
+        ballot->box->closed = true;
+    else
+        ballot_close_all();
 }
 
 void ballot_close_all(void)
@@ -81,13 +187,17 @@ void ballot_close_all(void)
     segment.directory->ballots_closed = true;
 }
 
+/* Word that was left for a rank that is summoned must still be there when it comes. */
 void ballot_leave(struct ballot *ballot)
 {
-    if (!ballot->box)
+    struct directory *directory = segment.directory;
+    struct ballot_box *box = ballot->box;
+    if (!box)
         return;
-    lock_boxes();
-    if (++ballot->box->departed == ballot->voters)
-        ballot->box->comm = 0;
-    unlock_boxes();
+    spinlock_take(&directory->boxes_lock);
+    box->departed++;
+    if (--box->holders == 0 && (!box->summoned || box->departed == ballot->voters))
+        directory->box_comms[box - directory->boxes] = 0;
+    spinlock_drop(&directory->boxes_lock);
     ballot->box = NULL;
 }

@@ -50,7 +50,7 @@ static enum status queue_pieces(struct download *download, struct buffer *buffer
                                          : buffer_pack(buffer, done, length, to, PACKED_ON_HOST);
         if (status == STATUS_OK && (done += length) == end)
             download->tickets[download->queued++] =
-                buffer->batched.packed ? stream_ticket(buffer->cuda) : stream_mark(buffer->cuda);
+                buffer->batched.packed || !buffer->cuda ? buffer_ticket(buffer) : stream_mark(buffer->cuda);
     }
     trace_pop();
     return status;

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "base/spinlock.h"
 #include "base/table.h"
 #include "base/tuning.h"
 #include "node/record.h"
@@ -22,34 +23,40 @@ struct queue {
     UT_hash_handle hh;
 };
 
-static struct queue *queues;
-static struct queue *awaited;
+struct inbox {
+    struct queue *queues;
+    struct queue *awaited;
 
-/* The latest empty queues stay in the table, as a solver's next step needs the same. Each keeps an item for that. */
-static struct queue *emptied;
-static size_t emptied_count;
+    /* The latest empty queues stay in the table, as a solver's next step needs the same. Each keeps an item for that.
+     */
+    struct queue *emptied;
+    size_t emptied_count;
 
-/* Records for whose queues there was no memory, oldest first. They are newer than any in a queue. */
-static _Atomic uint32_t unqueued;
+    /* Records for whose queues there was no memory, oldest first. They are newer than any in a queue. */
+    _Atomic uint32_t unqueued;
 
-/* Some record is missing, so no message can be told from a token any more. */
-static bool damaged;
+    /* Some record is missing, so no message can be told from a token any more. */
+    bool damaged;
+};
 
-static struct queue *find(const struct envelope *envelope)
+static struct inbox messages, collectives;
+static struct spinlock collectives_lock;
+
+static struct queue *find(struct inbox *inbox, const struct envelope *envelope)
 {
     struct queue *queue;
-    HASH_FIND(hh, queues, envelope, sizeof *envelope, queue);
+    HASH_FIND(hh, inbox->queues, envelope, sizeof *envelope, queue);
     return queue;
 }
 
-static bool enqueue(struct record *record)
+static bool enqueue(struct inbox *inbox, struct record *record)
 {
     struct envelope envelope = record->envelope;
-    struct queue *queue = find(&envelope);
+    struct queue *queue = find(inbox, &envelope);
     struct item *item = queue && queue->spare ? queue->spare : malloc(sizeof *item);
     if (item && !queue && (queue = calloc(1, sizeof *queue))) {
         queue->envelope = envelope;
-        HASH_ADD(hh, queues, envelope, sizeof envelope, queue);
+        HASH_ADD(hh, inbox->queues, envelope, sizeof envelope, queue);
         if (!TABLE_ADDED(queue)) {
             free(queue);
             queue = NULL;
@@ -60,24 +67,24 @@ static bool enqueue(struct record *record)
         return false;
     }
     if (item == queue->spare) {
-        DL_DELETE(emptied, queue);
-        emptied_count--;
+        DL_DELETE(inbox->emptied, queue);
+        inbox->emptied_count--;
         queue->spare = NULL;
     }
     *item = (struct item){.record = record, .pull = record->state == RECORD_PULLABLE};
     DL_APPEND(queue->items, item);
     if (item->pull && queue->pulls++ == 0)
-        DL_APPEND(awaited, queue);
+        DL_APPEND(inbox->awaited, queue);
     return true;
 }
 
-static uint32_t oldest_first(uint32_t newest)
+static uint32_t oldest_first(struct inbox *inbox, uint32_t newest)
 {
     uint32_t reversed = 0;
     while (newest) {
         struct record *record = record_at(newest);
         if (!record || !record_is_intact(record)) {
-            damaged = true;
+            inbox->damaged = true;
             return 0;
         }
         uint32_t older = record->next;
@@ -97,61 +104,65 @@ static _Atomic uint32_t *find_unqueued(_Atomic uint32_t *link, const struct enve
     return link;
 }
 
-void inbox_collect(void)
+static void collect(struct inbox *inbox, _Atomic uint32_t *posted)
 {
-    _Atomic uint32_t *inbox = &segment_own_area()->inbox;
-    if (atomic_load(inbox))
-        atomic_store_explicit(find_unqueued(&unqueued, NULL), oldest_first(atomic_exchange(inbox, 0)),
+    if (atomic_load(posted))
+        atomic_store_explicit(find_unqueued(&inbox->unqueued, NULL), oldest_first(inbox, atomic_exchange(posted, 0)),
                               memory_order_relaxed);
-    for (struct record *record; (record = record_at(unqueued)) && enqueue(record);)
-        atomic_store_explicit(&unqueued, record->next, memory_order_relaxed);
+    for (struct record *record; (record = record_at(inbox->unqueued)) && enqueue(inbox, record);)
+        atomic_store_explicit(&inbox->unqueued, record->next, memory_order_relaxed);
 }
 
-static void keep_emptied(size_t most)
+void inbox_collect(void)
 {
-    for (; queues && emptied && emptied_count > most; emptied_count--) {
-        struct queue *oldest = emptied;
-        DL_DELETE(emptied, oldest);
-        HASH_DEL(queues, oldest);
+    collect(&messages, &segment_own_area()->inbox);
+}
+
+static void keep_emptied(struct inbox *inbox, size_t most)
+{
+    for (; inbox->queues && inbox->emptied && inbox->emptied_count > most; inbox->emptied_count--) {
+        struct queue *oldest = inbox->emptied;
+        DL_DELETE(inbox->emptied, oldest);
+        HASH_DEL(inbox->queues, oldest);
         free(oldest->spare);
         free(oldest);
     }
 }
 
-static void dequeue(struct queue *queue)
+static void dequeue(struct inbox *inbox, struct queue *queue)
 {
     struct item *item = queue->items;
     DL_DELETE(queue->items, item);
     if (item->pull && --queue->pulls == 0)
-        DL_DELETE(awaited, queue);
+        DL_DELETE(inbox->awaited, queue);
     if (queue->items) {
         free(item);
         return;
     }
     queue->spare = item;
-    DL_APPEND(emptied, queue);
-    emptied_count++;
-    keep_emptied(INBOX_EMPTY_QUEUES);
+    DL_APPEND(inbox->emptied, queue);
+    inbox->emptied_count++;
+    keep_emptied(inbox, INBOX_EMPTY_QUEUES);
 }
 
 bool inbox_has_token(const struct envelope *envelope)
 {
-    const struct queue *queue = find(envelope);
-    return (queue && queue->items) || (unqueued && *find_unqueued(&unqueued, envelope));
+    const struct queue *queue = find(&messages, envelope);
+    return (queue && queue->items) || (messages.unqueued && *find_unqueued(&messages.unqueued, envelope));
 }
 
-struct record *inbox_first(const struct envelope *envelope, bool take)
+static struct record *first(struct inbox *inbox, const struct envelope *envelope, bool take)
 {
-    while (!damaged) {
-        struct queue *queue = find(envelope);
+    while (!inbox->damaged) {
+        struct queue *queue = find(inbox, envelope);
         const struct item *item = queue ? queue->items : NULL;
-        _Atomic uint32_t *link = item ? &unqueued : find_unqueued(&unqueued, envelope);
+        _Atomic uint32_t *link = item ? &inbox->unqueued : find_unqueued(&inbox->unqueued, envelope);
         struct record *record = item ? item->record : record_at(*link);
         if (!record)
             return NULL;
         bool withdrawn = record->state == RECORD_WITHDRAWN;
         if ((take || withdrawn) && item)
-            dequeue(queue);
+            dequeue(inbox, queue);
         else if (take || withdrawn)
             *link = record->next;
         if (!withdrawn)
@@ -161,13 +172,29 @@ struct record *inbox_first(const struct envelope *envelope, bool take)
     return &record_lost;
 }
 
+struct record *inbox_first(const struct envelope *envelope, bool take)
+{
+    return first(&messages, envelope, take);
+}
+
+/* No later collective has the same envelope, but for a persistent one, so an empty queue is not worth its memory. */
+struct record *inbox_take_collective(struct envelope envelope)
+{
+    spinlock_take(&collectives_lock);
+    collect(&collectives, &segment_own_area()->collective_inbox);
+    struct record *record = first(&collectives, &envelope, true);
+    keep_emptied(&collectives, 0);
+    spinlock_drop(&collectives_lock);
+    return record;
+}
+
 bool inbox_next_awaited(struct envelope *envelope)
 {
-    struct queue *queue = awaited;
+    struct queue *queue = messages.awaited;
     if (!queue)
         return false;
-    DL_DELETE(awaited, queue);
-    DL_APPEND(awaited, queue);
+    DL_DELETE(messages.awaited, queue);
+    DL_APPEND(messages.awaited, queue);
     *envelope = queue->envelope;
     return true;
 }
@@ -175,16 +202,16 @@ bool inbox_next_awaited(struct envelope *envelope)
 bool inbox_has_ready_pull(void)
 {
     inbox_collect();
-    return awaited && record_is_ready(awaited->items->record, 1);
+    return messages.awaited && record_is_ready(messages.awaited->items->record, 1);
 }
 
 size_t inbox_close(void)
 {
     size_t count = 0;
     inbox_collect();
-    for (const struct queue *queue = queues; queue; queue = queue->hh.next)
+    for (const struct queue *queue = messages.queues; queue; queue = queue->hh.next)
         for (const struct item *item = queue->items; item; item = item->next)
             count += item->record->state != RECORD_WITHDRAWN;
-    keep_emptied(0);
+    keep_emptied(&messages, 0);
     return count;
 }

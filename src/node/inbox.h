@@ -24,6 +24,9 @@ bool inbox_next_awaited(struct envelope *envelope);
 /* Whether the data of the first of those is there to be pulled. */
 bool inbox_has_ready_pull(void);
 
+/* Takes the oldest record of a collective with this envelope, if there is one. It alone needs no serialising. */
+struct record *inbox_take_collective(struct envelope envelope);
+
 /* Gives the number of records that no receive has taken. */
 size_t inbox_close(void);
 

@@ -60,8 +60,10 @@ static bool reserve_spill(struct node_send *send)
 
 static bool grant(struct node_send *send, const struct memory *memory, const char *data, bool lasting)
 {
+    struct cuda_context *cuda = send->buffer->cuda;
     send->granted = node_send_is_to_self(send) ||
-                    grant_acquire(send->receiver, send->buffer->cuda, memory, lasting ? NULL : data, &send->grant);
+                    (send->attended ? grant_hold(send->receiver, cuda, memory, &send->grant)
+                                    : grant_acquire(send->receiver, cuda, memory, lasting ? NULL : data, &send->grant));
     if (!send->granted)
         return false;
     send->record->grant = send->grant;
@@ -313,7 +315,7 @@ enum node_send_state node_send_poll(struct node_send *send, bool hurry, struct o
     if (state == RECORD_PULLED) {
         node_send_close(send);
     } else if (awaits_sender(state)) {
-        if (spill_is_due(send, hurry || state == RECORD_REFUSED))
+        if ((!send->attended || state == RECORD_REFUSED) && spill_is_due(send, hurry || state == RECORD_REFUSED))
             begin_spill(send, outcome);
     } else if (state != RECORD_PULLING) {
         outcome_note(outcome, segment_corrupt("record"));

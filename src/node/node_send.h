@@ -23,6 +23,7 @@ struct node_send {
     bool packing;     /* into `copy`, until `ticket` is reached */
     bool has_reserve; /* `reserve` is a place to spill to, should the receiver not pull */
     bool spill_tried;
+    bool attended; /* set before a route: the receiver is sure to come, so it maps on the spot, and is waited for */
     uint64_t reserve;
     struct scratch copy; /* what is pulled in place of the buffer */
     uint64_t ticket;

@@ -17,11 +17,11 @@ struct record record_lost;
 #define SENDER_GIVES_UP (STATE(RECORD_FAILED) | STATE(RECORD_WITHDRAWN))
 
 static const unsigned successors[] = {
-    [RECORD_FREE] = STATE(RECORD_PULLABLE) | SENDER_HAS_COPIED,
+    [RECORD_FREE] = STATE(RECORD_PULLABLE) | SENDER_HAS_COPIED | STATE(RECORD_NOTE) | STATE(RECORD_FAILED),
     [RECORD_IN_SLOT] = SENDER_GIVES_UP,
     [RECORD_SPILLED] = SENDER_GIVES_UP,
     [RECORD_PULLABLE] = STATE(RECORD_PULLING) | SENDER_HAS_COPIED | SENDER_GIVES_UP,
-    [RECORD_PULLING] = STATE(RECORD_PULLED) | STATE(RECORD_REFUSED),
+    [RECORD_PULLING] = STATE(RECORD_PULLED) | STATE(RECORD_REFUSED) | STATE(RECORD_FAILED),
     [RECORD_REFUSED] = STATE(RECORD_PULLING) | SENDER_HAS_COPIED | STATE(RECORD_FAILED),
     [RECORD_FAILED] = STATE(RECORD_WITHDRAWN),
 };
@@ -127,9 +127,19 @@ static void push(_Atomic uint32_t *list, struct record *record)
 /* The peer orders this before take_back. The lock does so within the process, where a race detector can see it. */
 void record_post(struct record *record, int receiver)
 {
+    struct area *area = &segment.areas[receiver];
     spinlock_take(&lock);
-    push(&segment.areas[receiver].inbox, record);
+    push(record->envelope.tag < 0 ? &area->collective_inbox : &area->inbox, record);
     spinlock_drop(&lock);
+}
+
+void record_post_note(struct record *record, enum record_state state, size_t length, struct envelope envelope,
+                      int receiver)
+{
+    record->envelope = envelope;
+    record->length = length;
+    record_set_state(record, state);
+    record_post(record, receiver);
 }
 
 void record_return(struct record *record)

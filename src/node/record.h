@@ -21,6 +21,10 @@ bool record_change_state(struct record *record, enum record_state from, enum rec
 /* Lends the record. Those posted by one local rank to another arrive in order. */
 void record_post(struct record *record, int receiver);
 
+/* The same for one that has no data: RECORD_NOTE or RECORD_FAILED. */
+void record_post_note(struct record *record, enum record_state state, size_t length, struct envelope envelope,
+                      int receiver);
+
 /* The receiver's last use of a record: it goes back to its owner, and its slot with it. */
 void record_return(struct record *record);
 

@@ -11,10 +11,11 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "base/spinlock.h"
 #include "cuda/abi.h"
 
 /* Raise with any change to this layout or to what its fields mean. Ranks that differ in it never meet. */
-#define SHARED_PROTOCOL 7
+#define SHARED_PROTOCOL 8
 
 enum { LOCAL_RANKS_MAX = 1024, RECORD_BITS = 20, RECORDS_MAX = (1 << RECORD_BITS) - 1, GRANTS_MAX = 256 };
 enum { BALLOT_BOXES = 1024, BOARD_ROWS = 512, BOARD_COLUMNS = 8 };
@@ -28,10 +29,15 @@ enum { SEAT_EMPTY = 0, SEAT_SEALED = -1 };
 
 enum local_rank_state { LOCAL_RANK_JOINED, LOCAL_RANK_READY, LOCAL_RANK_DECLINED };
 
+/* The ballots of one communicator. All but the last two fields are changed under its lock. */
 struct ballot_box {
-    _Atomic uint64_t tally;
-    uint64_t comm; /* 0 if it is vacant; like `departed`, under the boxes' lock */
-    int departed;
+    _Alignas(64) _Atomic uint64_t decided; /* every ballot up to this one is over */
+    uint64_t open, signature;              /* of the ballot that is collecting votes */
+    uint64_t last_join;                    /* the ballot before which the last of `joined` joined */
+    uint16_t yeses, joined;
+    struct spinlock lock;
+    atomic_bool closed, summoned, repeats;
+    uint16_t holders, departed; /* under the boxes' lock */
 };
 
 /* This is all that a dormant rank maps. */
@@ -43,7 +49,9 @@ struct directory {
     /* The GPU that each local rank last used: a hash of its UUID, with bit 0 set under MPS. Zero for none. */
     _Atomic uint64_t gpus[LOCAL_RANKS_MAX];
 
-    atomic_bool boxes_locked, ballots_closed;
+    atomic_bool ballots_closed;
+    OWN_LINE struct spinlock boxes_lock;
+    uint64_t box_comms[BALLOT_BOXES]; /* 0 for a vacant box */
     OWN_LINE struct ballot_box boxes[BALLOT_BOXES];
 };
 
@@ -57,6 +65,7 @@ enum record_state {
     RECORD_REFUSED,   /* the receiver has lost its mapping and needs a spill */
     RECORD_FAILED,    /* the sender could not produce the data */
     RECORD_WITHDRAWN, /* the token was refused or cancelled, so there is no such message */
+    RECORD_NOTE,      /* it has no data, and only tells a collective something */
 };
 
 /* What MPI matches a message by. `source` is the sender's rank in the communicator. */
@@ -65,6 +74,9 @@ struct envelope {
     int32_t source;
     int32_t tag;
 };
+
+/* The records of a collective have no tokens. Their `comm` stands for the one call, and their tags are these. */
+enum { TAG_VERDICT = -1, TAG_EXPOSURE = -2, TAG_RESULT = -3, TAG_FIRST_BLOCK = -4 /* and downwards */ };
 
 /* Says where the data of one token is. */
 struct record {
@@ -106,6 +118,7 @@ struct notice {
 
 struct area {
     OWN_LINE _Atomic uint32_t inbox;                /* records sent to this local rank, newest first */
+    OWN_LINE _Atomic uint32_t collective_inbox;     /* likewise, those of collectives */
     OWN_LINE _Atomic uint32_t returned;             /* its own records that receivers are done with */
     OWN_LINE atomic_bool bell;                      /* some bit of `ringers` is set */
     _Atomic uint64_t ringers[LOCAL_RANKS_MAX / 64]; /* the local ranks whose grants to this one have changed */

@@ -7,4 +7,5 @@ engine_sources += \
 	src/pack/pack_sorted.c src/pack/pack_sorted.h \
 	src/pack/region.c src/pack/region.h \
 	src/pack/shape.c src/pack/shape.h \
-	src/pack/strip.c src/pack/strip.h
+	src/pack/strip.c src/pack/strip.h \
+	src/pack/temporary.c src/pack/temporary.h

@@ -52,6 +52,20 @@ enum status buffer_await_application(const struct buffer *buffer)
     return status;
 }
 
+void buffer_slice(const struct buffer *whole, size_t offset, size_t length, struct buffer *slice)
+{
+    offset = offset < whole->bytes ? offset : whole->bytes;
+    *slice = (struct buffer){.origin = whole->origin,
+                             .shape = whole->shape,
+                             .part = whole->part,
+                             .bytes = length < whole->bytes - offset ? length : whole->bytes - offset,
+                             .skipped = whole->skipped + offset,
+                             .contiguous = whole->contiguous ? whole->contiguous + offset : NULL,
+                             .place = whole->place,
+                             .memory = whole->memory,
+                             .cuda = whole->cuda};
+}
+
 bool buffer_is_on_cpu(const struct buffer *buffer)
 {
     struct shape_range range = buffer_range(buffer, 0, buffer->bytes);

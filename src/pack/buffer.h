@@ -22,6 +22,7 @@ struct buffer {
     struct shape_part part;
     struct layout *layout; /* whatever keeps the shape alive */
     size_t bytes;          /* the packed size; less than the part's if it has been cut short */
+    size_t skipped;        /* of the part's packed bytes, before those of a slice */
     char *contiguous;      /* the first byte, if the data is in packed form already and in one place; else NULL */
     enum buffer_place place;
     bool unordered;            /* its transfer has started in this call, and the fence has yet to be noted */
@@ -39,8 +40,15 @@ struct buffer {
 
 static inline struct shape_range buffer_range(const struct buffer *buffer, size_t offset, size_t length)
 {
-    return (struct shape_range){buffer->shape, buffer->part, (uintptr_t)buffer->origin, offset, length};
+    return (struct shape_range){buffer->shape, buffer->part, (uintptr_t)buffer->origin, buffer->skipped + offset,
+                                length};
 }
+
+/*
+ * Some of the packed bytes of a buffer whose fence has passed, as a buffer of their own; fewer where it ends sooner. A
+ * slice is never closed, and lasts no longer than the whole.
+ */
+void buffer_slice(const struct buffer *whole, size_t offset, size_t length, struct buffer *slice);
 
 /* Whether its count describes more than its allocation holds. */
 static inline bool buffer_is_cut(const struct buffer *buffer)

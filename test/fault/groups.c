@@ -165,6 +165,8 @@ const struct scene group_scenes[] = {
     {"iallreduce", collective, IALLREDUCE, 1 * KIB, {KIND_DEVICE, KIND_DEVICE}, DENSE, 0},
     {"allgatherv", collective, ALLGATHERV, 1 * KIB, {KIND_DEVICE, KIND_DEVICE}, STRIDED, NEW_BUFFERS},
     {"alltoallw", collective, ALLTOALL, 1 * KIB, {KIND_DEVICE, KIND_DEVICE}, IRREGULAR, 0},
+    {"large-iallreduce", collective, IALLREDUCE, 256 * KIB, {KIND_DEVICE, KIND_POOL}, DENSE, NEW_BUFFERS},
+    {"large-allgatherv", collective, ALLGATHERV, 260 * KIB, {KIND_DEVICE, KIND_POOL}, DENSE, NEW_BUFFERS},
     {"reset-allreduce",
      collective,
      ALLREDUCE,

@@ -37,6 +37,7 @@ struct trial {
     int rank, size;
     bool transport; /* the same-node transport joins all ranks */
     MPI_Comm line;  /* the same ranks as a Cartesian line or ring */
+    MPI_Comm twin;  /* a duplicate, for collectives that fail */
     struct operand operands[CASE_ITEMS_MAX];
     struct operation operations[CASE_ITEMS_MAX];
     MPI_Datatype types[CASE_ITEMS_MAX];

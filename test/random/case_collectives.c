@@ -233,18 +233,12 @@ static void leave_undefined(struct operand *operand, MPI_Datatype type, int from
 static void start(struct trial *trial, struct call *call, bool large)
 {
     static const char *const names[] = {KINDS(AS_TEXT)};
-    static const enum kind on_gpu[] = {BCAST,          ALLGATHER,           ALLTOALL, REDUCE, ALLREDUCE,
-                                       REDUCE_SCATTER, REDUCE_SCATTER_BLOCK};
-    bool for_gpu = large && !one_in(&trial->all, 4);
-    enum kind kind = for_gpu ? on_gpu[choose(&trial->all, 0, LENGTH(on_gpu) - 1)]
-                             : (enum kind)choose(&trial->all, 0, KINDS_COUNT - 1);
+    enum kind kind = choose(&trial->all, 0, KINDS_COUNT - 1);
     bool neighbours = kind == NEIGHBOR_ALLGATHER || kind == NEIGHBOR_ALLTOALL;
-    *call = (struct call){
-        kind,
-        for_gpu ? BLOCKING : choose(&trial->all, BLOCKING, HAS_PERSISTENT_COLLECTIVES ? RESTARTABLE : NONBLOCKING),
-        .comm = neighbours ? trial->line : trial->comm};
+    *call = (struct call){kind, choose(&trial->all, BLOCKING, HAS_PERSISTENT_COLLECTIVES ? RESTARTABLE : NONBLOCKING),
+                          .comm = neighbours ? trial->line : trial->comm};
     call->root = choose(&trial->all, 0, trial->size - 1);
-    if (for_gpu && !one_in(&trial->own, 10))
+    if (one_in(&trial->all, large ? 2 : 4) && !one_in(&trial->own, 10))
         area_prefer_device();
 
     int send, recv;
@@ -287,7 +281,7 @@ static void start(struct trial *trial, struct call *call, bool large)
 void case_collectives(struct trial *trial)
 {
     struct call calls[3];
-    bool large = one_in(&trial->all, 40);
+    bool large = one_in(&trial->all, 25);
     for (int i = large || one_in(&trial->all, 2) ? 0 : choose(&trial->all, 1, 2); i >= 0; i--)
         start(trial, &calls[i], large);
     trial_complete(trial);

@@ -28,6 +28,8 @@ void case_invalid(struct trial *trial)
     struct operand *out = trial_operand(trial, MPI_FLOAT, count, MPI_FLOAT);
     MPI_Datatype type = fault == NULL_TYPE ? MPI_DATATYPE_NULL : MPI_FLOAT;
     MPI_Comm comm = fault == NULL_COMM ? MPI_COMM_NULL : trial->comm;
+    if (fault != NULL_COMM && (fault == OPERATOR || call > 5))
+        comm = trial->twin; /* after a collective has failed, all of its communicator's are staged */
     MPI_Request request;
     if (fault == UNCOMMITTED)
         OK(MPI_Type_contiguous(1, MPI_FLOAT, &type));

@@ -11,7 +11,7 @@ enum { WHOLE, REVERSED, PARTS, GROUPS };
 enum { HOLD_ODDS = 3 };
 
 struct group {
-    MPI_Comm comm, lines[2];
+    MPI_Comm comm, lines[2], twin;
     int first; /* the world rank of its rank 0 */
 };
 
@@ -24,6 +24,7 @@ static struct group make_group(MPI_Comm comm)
     /* In a ring of one or two, the MPIs do not agree with themselves on which neighbour's block is which. */
     for (int ring = 0; ring < 2; ring++)
         OK(MPI_Cart_create(comm, 1, &size, &(int){ring && size > 2}, 0, &group.lines[ring]));
+    OK(MPI_Comm_dup(comm, &group.twin));
     return group;
 }
 
@@ -35,6 +36,7 @@ static void run_case(long number, const struct group *groups, bool transport, co
     trial.own.seed = (seed + 1 + (uint64_t)rank_in(MPI_COMM_WORLD)) * 0xd1342543de82ef95U;
     const struct group *group = &groups[one_in(&trial.all, 2) ? WHOLE : choose(&trial.all, WHOLE, PARTS)];
     trial.comm = group->comm;
+    trial.twin = group->twin;
     trial.line = group->lines[choose(&trial.all, 0, 1)];
     trial.rank = rank_in(trial.comm), trial.size = size_of(trial.comm);
     area_reset(~trial.own.seed);

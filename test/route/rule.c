@@ -100,20 +100,21 @@ static void sends_on_a_node(void)
     EXPECT_ROUTE(ROUTE_STAGE, ROUTE_SETTING_AUTO, ROUTE_SPILL + 1, facts.contiguous = false);
 }
 
-/* What differs between ranks, such as the kind of memory, must not matter: a vote settles that. */
 static void collectives_on_a_node(void)
 {
-    const struct route_facts ideal = {
-        .operation = OPERATION_REDUCE, .has_gpu_form = true, .on_node = true, .ranks = 4, .bytes = NODE_COLL_MIN};
+    const struct route_facts ideal = {.operation = OPERATION_REDUCE, .on_node = true, .bytes = 8};
     EXPECT_ON_NODE(ROUTE_NODE_COLLECTIVE, facts.memory = MEMORY_PAGEABLE);
-    EXPECT_ON_NODE(ROUTE_STAGE, facts.bytes--);
-    EXPECT_ON_NODE(ROUTE_STAGE, facts.time_sliced = true);
+    EXPECT_ON_NODE(ROUTE_NODE_COLLECTIVE, facts.operation = OPERATION_COLLECTIVE);
+    EXPECT_ON_NODE(ROUTE_STAGE, facts.runs_ahead = true, facts.bytes = NODE_COLL_MIN - 1);
+    EXPECT_ON_NODE(ROUTE_NODE_COLLECTIVE, facts.runs_ahead = true, facts.bytes = NODE_COLL_MIN);
+    EXPECT_ON_NODE(ROUTE_STAGE, facts.time_sliced = true, facts.bytes = TIME_SLICED_NODE_COLL_MIN - 1);
     EXPECT_ON_NODE(ROUTE_NODE_COLLECTIVE, facts.time_sliced = true, facts.bytes = TIME_SLICED_NODE_COLL_MIN);
-    EXPECT_ON_NODE(ROUTE_STAGE, facts.has_gpu_form = false);
+    EXPECT_ON_NODE(ROUTE_STAGE, facts.memory = MEMORY_MANAGED);
+    EXPECT_ON_NODE(ROUTE_NODE_COLLECTIVE, facts.memory = MEMORY_MANAGED, facts.bytes = MANAGED_AS_IS_MAX + 1);
+    EXPECT_ON_NODE(ROUTE_STAGE, facts.foreign_type = true);
+    EXPECT_ON_NODE(ROUTE_STAGE, facts.repeats_neighbors = true);
     EXPECT_ON_NODE(ROUTE_STAGE, facts.on_node = false);
     EXPECT_ON_NODE(ROUTE_STAGE, facts.user_operator = true);
-    EXPECT_ON_NODE(ROUTE_STAGE, facts.ranks = 1);
-    EXPECT_ON_NODE(ROUTE_STAGE, facts.ranks = 33);
 }
 
 int main(void)

@@ -1,277 +1,316 @@
 #include "mpi/coll/coll_node.h"
 
-#include <string.h>
-
-#include "base/report.h"
-#include "cuda/scratch.h"
-#include "mpi/coll/plan.h"
-#include "mpi/coll/rank_order.h"
-#include "mpi/core/comm.h"
+#include "base/tuning.h"
+#include "mpi/coll/node_request.h"
 #include "mpi/core/error.h"
-#include "mpi/core/progress.h"
-#include "mpi/datatype/buffer.h"
 #include "mpi/datatype/operator.h"
 #include "mpi/datatype/type.h"
-#include "node/node_coll.h"
 #include "node/sharing.h"
-#include "real.h"
+#include "node/spill.h"
+#include "node/waker.h"
 
-struct work {
+enum { TERMS_ALONE = 1 };
+
+struct election {
     const struct collective *call;
-    const struct plan *plan;
-    struct route_choice *choice;
-    struct node_coll node;
-    struct buffer buffers[NODE_COLL_SIDES];
-    struct scratch scratch[NODE_COLL_SIDES];
-};
-
-struct vote {
-    uint64_t gpu;
-    uint64_t bytes;
+    struct communicator *comm;
+    enum ballot_kind kind;
+    size_t bytes; /* see even_bytes */
+    struct plan plan;
+    struct route_choice choice;
     struct reduction reduction;
+    struct node_request *node; /* once it has been prepared */
 };
 
-static const enum node_coll_task tasks[] = {
-    [PATTERN_BCAST] = NODE_COLL_BROADCAST,   [PATTERN_ALLGATHER] = NODE_COLL_ALLGATHER,
-    [PATTERN_ALLTOALL] = NODE_COLL_ALLTOALL, [PATTERN_REDUCE] = NODE_COLL_REDUCE,
-    [PATTERN_ALLREDUCE] = NODE_COLL_REDUCE,  [PATTERN_REDUCE_SCATTER] = NODE_COLL_REDUCE_SCATTER,
-};
-
-/* The size of the call's largest buffer, which is the same on every rank. */
-static size_t whole_bytes(const struct plan *plan)
+/* The v, w and neighbourhood forms, in which no rank knows how much the others have. */
+static bool is_uneven(const struct collective *call)
 {
-    struct side side = plan_whole(plan, plan->operation == OPERATION_REDUCE ? FLOW_IN : FLOW_BOTH);
-    MPI_Count bytes = 0;
-    if (side.count <= 0 || !type_is_set(side.type) || PMPI_Type_size_x(side.type, &bytes) != MPI_SUCCESS ||
-        __builtin_mul_overflow(bytes, side.count, &bytes))
+    return call->send.counts.width || call->recv.counts.width || plan_is_neighborly(call);
+}
+
+/* The size of the call's largest buffer, which is the same on every rank; 0 if it is uneven. */
+static size_t even_bytes(const struct collective *call, const struct communicator *comm)
+{
+    bool root = comm->own_rank == call->root;
+    bool sent = call->pattern == PATTERN_GATHER ? !root : call->pattern == PATTERN_SCATTER && root;
+    const struct side *side = sent ? &call->send : &call->recv;
+    MPI_Count count = side->count, blocks = call->pattern == PATTERN_BCAST ? 1 : comm->size, bytes = 0;
+    MPI_Datatype type = side->type;
+    if (call->pattern >= PATTERN_REDUCE) {
+        count = call->pattern == PATTERN_REDUCE_SCATTER ? plan_scattered_total(call, comm->size) : call->count;
+        blocks = 1;
+        type = call->type;
+    } else if (is_uneven(call)) {
+        return 0;
+    }
+    if (count <= 0 || !type_is_set(type) || PMPI_Type_size_x(type, &bytes) != MPI_SUCCESS ||
+        __builtin_mul_overflow(bytes, count, &bytes) || __builtin_mul_overflow(bytes, blocks, &bytes))
         return 0;
     return (size_t)bytes;
 }
 
-/* Whether all of this rank's data is in one context. Anything amiss is left for the plain path to report. */
-static bool open_buffers(struct work *work)
+/* Whether a blocking call of this pattern summons all ranks, if it is large. Elsewhere some may rightly run ahead. */
+static bool may_summon(const struct collective *call)
 {
-    const struct collective *call = work->call;
-    if (!pointer_devices_possible() ||
-        (work->plan->operation == OPERATION_REDUCE && !operator_describe(call->op, call->type, &work->node.reduction)))
-        return false;
-    struct side sides[NODE_COLL_SIDES] = {plan_whole(work->plan, FLOW_IN), plan_whole(work->plan, FLOW_OUT)};
-    if (call->send.buffer == call->recv.buffer && call->send.buffer && sides[NODE_COLL_OUT].count)
-        return false;
+    return call->form == FORM_BLOCKING && call->pattern != PATTERN_GATHER && call->pattern != PATTERN_SCATTER &&
+           (call->pattern < PATTERN_REDUCE || operator_is_predefined(call->op));
+}
 
-    for (int i = 0; i < NODE_COLL_SIDES; i++) {
-        struct buffer *buffer = &work->buffers[i];
-        if (sides[i].count == 0)
-            continue;
-        if (!side_on_device(&sides[i], 1) ||
-            buffer_open(sides[i].buffer, sides[i].count, sides[i].type, buffer) != STATUS_OK ||
-            buffer->place != BUFFER_DEVICE || (work->node.cuda && work->node.cuda != buffer->cuda))
-            return false;
-        work->node.cuda = buffer->cuda;
+/* Whether no rank can finish before all have begun. */
+static bool needs_all(const struct election *election)
+{
+    const struct collective *call = election->call;
+    return election->bytes &&
+           (call->pattern == PATTERN_ALLGATHER || call->pattern == PATTERN_ALLTOALL ||
+            call->pattern == PATTERN_ALLREDUCE || (call->pattern == PATTERN_REDUCE_SCATTER && !call->counts.width));
+}
+
+/* The MPI adds in another order. So where ranks can wait for each other, a reduction's route is not left to a race. */
+static enum ballot_kind kind_of(const struct election *election)
+{
+    const struct collective *call = election->call;
+    if (call->form == FORM_PERSISTENT || (may_summon(call) && election->bytes >= NODE_COLL_MIN))
+        return BALLOT_SUMMONS;
+    return call->form == FORM_BLOCKING && call->pattern >= PATTERN_REDUCE ? BALLOT_UNANIMOUS : BALLOT_FIRST_DECIDES;
+}
+
+/* Where one rank decides, the sizes of a move are left to the transfers, which truncate as the MPI would. */
+static uint64_t signature_of(const struct election *election)
+{
+    const struct collective *call = election->call;
+    const struct reduction *how = &election->reduction;
+    uint64_t hash = table_mix(table_mix(0, (uint64_t)call->pattern << 8 | call->form), (uint64_t)call->root);
+    if (call->pattern >= PATTERN_REDUCE || election->kind == BALLOT_SUMMONS)
+        hash = table_mix(hash, election->bytes);
+    for (int rank = 0; call->counts.items && rank < election->comm->size; rank++)
+        hash = table_mix(hash, (uint64_t)integers_at(call->counts, rank));
+    return table_mix(hash, (uint64_t)how->op << 32 | how->width << 16 | how->extra);
+}
+
+/* Only the communicator's own ranks count, so that nothing else decides how a reduction rounds. */
+static void find_sharing(const struct communicator *comm, bool *any_take_turns, bool *all_take_turns)
+{
+    *any_take_turns = false;
+    *all_take_turns = true;
+    for (int rank = 1; rank < comm->size && (*all_take_turns || !*any_take_turns); rank++) {
+        uint64_t gpu = sharing_gpu_of(comm->neighbours[rank].local_rank);
+        for (int other = 0; other < rank && (other == 0 || !*any_take_turns); other++) {
+            bool turns = gpu && sharing_takes_turns(gpu, sharing_gpu_of(comm->neighbours[other].local_rank));
+            *any_take_turns |= turns;
+            *all_take_turns &= turns;
+        }
     }
-    return work->node.cuda != NULL;
 }
 
-/* Leaves `*refusal` NULL if every rank is for it. */
-static int vote_on_route(struct work *work, const char **refusal)
+static const char *test_route(struct election *election, bool *alone)
 {
-    struct node_coll *node = &work->node;
-    struct vote own = {sharing_gpu_name(node->cuda), work->choice->facts.bytes, node->reduction}, votes[NODE_COLL_MAX];
-    int rc = real.Allgather(&own, sizeof own, MPI_BYTE, votes, sizeof own, MPI_BYTE, work->call->comm);
-    bool agreed = rc == MPI_SUCCESS;
-    node->alone = true;
-    for (int rank = 0; rank < node->size && agreed; rank++) {
-        agreed =
-            votes[rank].bytes == own.bytes && memcmp(&votes[rank].reduction, &own.reduction, sizeof own.reduction) == 0;
-        node->alone &= sharing_takes_turns(votes[rank].gpu, votes[0].gpu);
+    struct route_facts *facts = &election->choice.facts;
+    find_sharing(election->comm, &facts->time_sliced, alone);
+    facts->repeats_neighbors =
+        election->call->pattern == PATTERN_NEIGHBOR_ALLTOALL && ballot_has_repeats(&election->comm->ballot);
+    return route_table[ROUTE_NODE_COLLECTIVE].test(facts);
+}
+
+static void describe(struct election *election)
+{
+    const struct collective *call = election->call;
+    bool reduces = election->plan.operation == OPERATION_REDUCE;
+    election->choice.facts =
+        (struct route_facts){.operation = election->plan.operation,
+                             .bytes = election->bytes ? election->bytes : SIZE_MAX,
+                             .on_node = true,
+                             .user_operator = reduces && !operator_is_predefined(call->op),
+                             .foreign_type = reduces && !operator_describe(call->op, call->type, &election->reduction),
+                             .runs_ahead = reduces && !needs_all(election)};
+}
+
+/* In an uneven call a rank may have no data this time, and is then known by its pointers. */
+static bool brings_device_memory(const struct election *election)
+{
+    const struct plan *plan = &election->plan;
+    bool brings = plan->on_device[SEND] || plan->on_device[RECV];
+    for (int side = 0; side < SIDES && !brings && is_uneven(election->call) && handover_is_awake(); side++)
+        brings =
+            plan->roles[side].blocks && plan_has_no_data(plan, side) && pointer_on_device(plan->sides[side].buffer);
+    return brings;
+}
+
+static enum memory_kind kind_of_memory(const struct plan *plan)
+{
+    struct memory memory;
+    pointer_describe(plan->sides[plan->on_device[SEND] ? SEND : RECV].buffer, &memory);
+    return memory.kind;
+}
+
+/* A rank that joins must be able to follow any decision, with no help from the MPI, and from wherever it is. */
+static void join(struct communicator *comm)
+{
+    bool repeats;
+    handover_wake();
+    if (!handover_is_awake() || !comm_is_ready(comm) || !spill_room_is_ample() ||
+        plan_find_repeats(comm->handle, &repeats) != STATUS_OK)
+        return;
+    waker_listen();
+    if (waker_listens(segment.self))
+        ballot_join(&comm->ballot, repeats);
+}
+
+static bool may_be_alone(const struct election *election)
+{
+    return election->kind == BALLOT_SUMMONS && election->call->form == FORM_BLOCKING;
+}
+
+/* Gives an error class for wrong arguments. */
+static int prepare(struct election *election, enum status *status)
+{
+    const struct collective *call = election->call;
+    struct communicator *comm = election->comm;
+    int error = node_blocks_check(call, &election->plan, comm->own_rank, comm->size);
+    if (error == MPI_SUCCESS)
+        *status = node_request_create(call, &election->plan, comm,
+                                      call->pattern >= PATTERN_REDUCE ? &election->reduction : NULL,
+                                      may_be_alone(election), &election->node);
+    return error;
+}
+
+#define OTHERS_SAY_NO "some rank has brought host memory, now or so far, or lacks the same-node transport"
+
+/* NULL if this rank is for the node. Anything amiss is left for the MPI's route to report. */
+static const char *find_objection(struct election *election)
+{
+    struct ballot *ballot = &election->comm->ballot;
+    bool alone, was_joined = ballot->joined;
+    enum status status;
+    if (!brings_device_memory(election))
+        return OTHERS_SAY_NO;
+    if (election->choice.facts.bytes <= MANAGED_AS_IS_MAX)
+        election->choice.facts.memory = kind_of_memory(&election->plan);
+    const char *refusal = test_route(election, &alone);
+    if (was_joined && (refusal || ballot_is_lost(ballot)))
+        return refusal ? refusal : OTHERS_SAY_NO;
+    if (election->choice.facts.foreign_type)
+        return refusal;
+    prepare(election, &status); /* this also tells the node of the rank's GPU */
+    if (!election->node)
+        return "its buffers could not be opened";
+    if (!was_joined)
+        join(election->comm);
+    if (!ballot->joined)
+        return "this rank lacks the same-node transport, a helper thread, or room under ulimit -f";
+    if (election->plan.operation == OPERATION_REDUCE && election->kind != BALLOT_SUMMONS && !ballot->acquainted)
+        return "the ranks have yet to finish a collective to which all brought device memory";
+    if (!election->bytes)
+        election->choice.facts.bytes = node_work_bytes(&election->node->work);
+    return test_route(election, &alone);
+}
+
+/* NULL if the collective is the node's. */
+static const char *hold_ballot(struct election *election)
+{
+    struct ballot *ballot = &election->comm->ballot;
+    const char *refusal = pointer_devices_possible() ? find_objection(election) : OTHERS_SAY_NO;
+    if (!ballot->joined && election->kind != BALLOT_SUMMONS)
+        return refusal;
+    enum ballot_result result = ballot_cast(ballot, (struct vote){election->kind, signature_of(election), !refusal});
+    if (result == BALLOT_TO_DECIDE) {
+        bool alone;
+        refusal = test_route(election, &alone);
+        result = ballot_decide(ballot, !refusal, alone && may_be_alone(election) ? TERMS_ALONE : 0,
+                               election->node->work.group.local_ranks);
     }
-    work->choice->facts.time_sliced = node->alone;
-    *refusal = agreed ? route_table[ROUTE_NODE_COLLECTIVE].test(&work->choice->facts)
-                      : "the ranks differ in their sizes, datatypes or operators";
-    return rc;
-}
-
-/* Whether the buffer overlaps what other ranks will read or write at the same time. */
-static bool needs_copy(const struct work *work, int side)
-{
-    return work->call->send.buffer == MPI_IN_PLACE &&
-           work->node.task == (side == NODE_COLL_IN ? NODE_COLL_ALLTOALL : NODE_COLL_REDUCE_SCATTER);
-}
-
-static int all_say(const struct work *work, bool own, bool *all)
-{
-    int said = own, result = 0;
-    int rc = real.Allreduce(&said, &result, 1, MPI_INT, MPI_LAND, work->call->comm);
-    *all = rc == MPI_SUCCESS && result;
-    return rc;
-}
-
-/* Data that is not packed, or whose memory cannot be shared, goes by way of the shim's own device memory. */
-static bool present(struct work *work)
-{
-    struct node_coll *node = &work->node;
-    if (fence_await(node->cuda) != STATUS_OK)
-        return false;
-    for (int side = 0; side < NODE_COLL_SIDES; side++) {
-        struct buffer *buffer = &work->buffers[side];
-        buffer->unordered = false;
-        node->bytes[node->rank][side] = buffer->bytes;
-        node->data[node->rank][side] = buffer->contiguous;
-        if (!buffer->bytes || (buffer->contiguous && buffer->memory.kind == MEMORY_DEVICE && !needs_copy(work, side)))
-            continue;
-        if (scratch_take(node->cuda, buffer->bytes, &work->scratch[side]) != STATUS_OK)
-            return false;
-        char *data = node->data[node->rank][side] = work->scratch[side].data;
-        if (side == NODE_COLL_IN && (buffer_pack(buffer, 0, buffer->bytes, data, PACKED_ON_DEVICE) != STATUS_OK ||
-                                     buffer_finish(buffer) != STATUS_OK))
-            return false;
-    }
-    return true;
-}
-
-static int vote_on_readiness(struct work *work, bool *agreed)
-{
-    struct node_coll_ticket given[NODE_COLL_MAX], taken[NODE_COLL_MAX];
-    memset(given, 0, (size_t)work->node.size * sizeof *given);
-    bool offered = present(work) && node_coll_offer(&work->node, given);
-    int rc = real.Alltoall(given, sizeof *given, MPI_BYTE, taken, sizeof *taken, MPI_BYTE, work->call->comm);
-    return rc == MPI_SUCCESS ? all_say(work, offered && node_coll_map(&work->node, taken), agreed) : rc;
-}
-
-/* A block that was in place all along is not written. */
-static enum status unpack_output(struct work *work)
-{
-    struct buffer *buffer = &work->buffers[NODE_COLL_OUT];
-    const char *data = work->scratch[NODE_COLL_OUT].data;
-    if (!data)
-        return STATUS_OK;
-    bool skips = work->node.task == NODE_COLL_ALLGATHER && work->call->send.buffer == MPI_IN_PLACE;
-    size_t block = skips ? work->buffers[NODE_COLL_IN].bytes : 0, gap = block * (size_t)work->node.rank,
-           rest = gap + block;
-    enum status status = gap ? buffer_unpack(buffer, 0, gap, data, PACKED_ON_DEVICE) : STATUS_OK;
-    if (status == STATUS_OK && rest < buffer->bytes)
-        status = buffer_unpack(buffer, rest, buffer->bytes - rest, data + rest, PACKED_ON_DEVICE);
-    return status == STATUS_OK ? buffer_finish(buffer) : status;
-}
-
-static int do_work(struct work *work)
-{
-    bool all_done;
-    enum status status = node_coll_work(&work->node);
-    int rc = all_say(work, status == STATUS_OK, &all_done);
-    if (rc != MPI_SUCCESS)
-        return rc;
-    if (all_done)
-        status = unpack_output(work);
-    else if (status == STATUS_OK)
-        status =
-            status_fail(STATUS_FAILED, "That rank's own message gives the cause.", "another rank's GPU work failed");
-    return error_raise(work->call->comm, status);
-}
-
-/* The MPI would add in another order, and the bits must not depend on whether a mapping could be made this time. */
-static int reduce_through_mpi(struct work *work)
-{
-    const struct collective *call = work->call;
-    const struct reduction *reduction = &work->node.reduction;
-    size_t before = 0;
-    for (int rank = 0; work->node.task == NODE_COLL_REDUCE_SCATTER && rank < work->node.rank; rank++)
-        before += (size_t)(call->counts.width ? integers_at(call->counts, rank) : call->count);
-    return rank_order_reduce(&(struct rank_order){call->comm, work->node.size, *reduction, &work->buffers[NODE_COLL_IN],
-                                                  &work->buffers[NODE_COLL_OUT],
-                                                  before * (reduction->width + reduction->extra)});
-}
-
-/* A rank with host memory only leaves word of that. Any other waits to hear from all, as a collective may. */
-static bool all_are_able(struct work *work, struct communicator *comm)
-{
-    bool able = open_buffers(work);
-    if (able) {
-        handover_wake();
-        able = handover_is_awake() && comm_local_ranks(comm, work->node.local_ranks);
-    }
-    ballot_cast(&comm->ballot, comm->id, comm->size, able);
-    enum ballot_result result = BALLOT_NO;
-    while (able && (result = ballot_result(&comm->ballot)) == BALLOT_OPEN) {
+    while (result == BALLOT_OPEN && (result = ballot_result(ballot)) == BALLOT_OPEN) {
         progress_turn();
         progress_mpi();
     }
-    progress_hand_over();
-    return result == BALLOT_YES;
+    return result == BALLOT_YES ? NULL : refusal ? refusal : OTHERS_SAY_NO;
 }
 
-/* Leaves `*refusal` NULL if the call has been made, or has failed. */
-static int try_node(struct work *work, struct communicator *comm, const char **refusal)
+/* A rank that cannot follow leaves the others waiting for its next call, as it would in the MPI. */
+static int run_on_node(struct election *election)
 {
-    static const char unmapped[] = "some rank's memory could not be shared or mapped";
-    uint64_t began = report_start();
-    *refusal = "some rank has host memory or a datatype that the GPU cannot reduce, or lacks the same-node transport";
-    bool ready = false;
-    int rc = all_are_able(work, comm) ? vote_on_route(work, refusal) : MPI_SUCCESS;
-    if (!*refusal && (rc = vote_on_readiness(work, &ready)) == MPI_SUCCESS && !ready)
-        *refusal = unmapped;
-    if (*refusal == unmapped && work->plan->operation == OPERATION_REDUCE && work->node.size > 2) {
-        work->choice->refusals[ROUTE_NODE_COLLECTIVE] = unmapped;
-        work->choice->route = ROUTE_STAGE;
-        *refusal = NULL;
-        if ((rc = reduce_through_mpi(work)) == MPI_SUCCESS) {
-            report_transfer(REPORT_STAGED, work->choice->facts.bytes, began);
-            route_taken(work->choice, work->call->comm, 0);
-        }
-    }
-    if (ready && (rc = do_work(work)) == MPI_SUCCESS) {
-        report_transfer(REPORT_NODE_COLLECTIVE, work->choice->facts.bytes, began);
-        route_taken(work->choice, work->call->comm, 0);
+    const struct collective *call = election->call;
+    struct ballot *ballot = &election->comm->ballot;
+    enum status status = STATUS_OK;
+    int error = election->node || election->choice.facts.foreign_type ? MPI_SUCCESS : prepare(election, &status);
+    if (error == MPI_SUCCESS && status == STATUS_OK &&
+        (election->choice.facts.foreign_type || ballot->signature != signature_of(election)))
+        status = status_fail(STATUS_FAILED,
+                             "Make the same collective calls in the same order on every rank of a communicator.",
+                             "another rank has made a different call, or given another root, count or operator");
+    struct node_request *node = election->node;
+    election->node = NULL;
+    if (!node || status != STATUS_OK) {
+        node_request_abandon(node);
+        ballot_retract(ballot);
+        return error == MPI_SUCCESS ? error_raise(call->comm, status) : error_raise_class(call->comm, error);
     }
 
-    node_coll_release(&work->node);
-    for (int side = 0; side < NODE_COLL_SIDES; side++) {
-        scratch_give(&work->scratch[side]);
-        buffer_close(&work->buffers[side]);
+    if (election->kind == BALLOT_SUMMONS)
+        ballot_note_all_came(ballot, ballot->number);
+    node->all_come_to = needs_all(election) ? ballot->number : 0;
+    node->work.alone = ballot->terms & TERMS_ALONE;
+    election->choice.facts.bytes = node_work_bytes(&node->work);
+    if (node->work.cuda || call->form == FORM_PERSISTENT)
+        route_taken(&election->choice, call->comm, 0);
+    return node_request_run(node, call);
+}
+
+static void close_ballot(void *comm)
+{
+    ballot_close(&((struct communicator *)comm)->ballot);
+}
+
+/* The MPI may have refused the call on this rank alone, and whether the others have counted it is then unknown. */
+static int note_result(struct communicator *comm, int rc, bool took_part)
+{
+    if (rc != MPI_SUCCESS && !took_part && !error_is(rc, MPI_ERR_TRUNCATE)) {
+        ballot_retract(&comm->ballot);
+        close_ballot(comm);
     }
-    *refusal = rc == MPI_SUCCESS ? *refusal : NULL;
     return rc;
 }
 
-static void close_ballot(void *balloted)
+static int run_in_mpi(struct election *election, const char *refusal)
 {
-    if (balloted)
-        ballot_close(&((struct communicator *)balloted)->ballot);
+    const struct collective *call = election->call;
+    struct communicator *comm = election->comm;
+    struct plan *plan = &election->plan;
+    node_request_abandon(election->node);
+    election->node = NULL;
+    election->choice.refusals[ROUTE_NODE_COLLECTIVE] = refusal;
+    plan->all_come_to = comm->ballot.joined && needs_all(election) ? comm->ballot.number : 0;
+    progress_hand_over();
+    int rc = collective_through_mpi(call, plan, &election->choice);
+    if (rc == MPI_SUCCESS && plan->all_come_to && call->form == FORM_BLOCKING)
+        ballot_note_all_came(&comm->ballot, plan->all_come_to);
+    return note_result(comm, rc, plan->took_part);
+}
+
+static __attribute__((noinline)) int elect(const struct collective *call, struct communicator *comm, size_t bytes)
+{
+    struct election election = {.call = call, .comm = comm, .bytes = bytes};
+    election.kind = kind_of(&election);
+    plan_make(call, &election.plan);
+    describe(&election);
+    const char *refusal = hold_ballot(&election);
+    return refusal ? run_in_mpi(&election, refusal) : run_on_node(&election);
+}
+
+static int take_part(const struct collective *call, struct communicator *comm)
+{
+    if (pointer_devices_possible() || call->form == FORM_PERSISTENT)
+        return elect(call, comm, even_bytes(call, comm));
+    size_t bytes = may_summon(call) ? even_bytes(call, comm) : 0;
+    return bytes >= NODE_COLL_MIN ? elect(call, comm, bytes) : note_result(comm, call->invoke(call), false);
 }
 
 int coll_node_run(const struct collective *call)
 {
-    struct communicator *comm = call->form == FORM_BLOCKING ? comm_find(call->comm) : NULL;
-    int size = comm && comm->size > 1 && comm->count == comm->size ? comm->size : 0;
-    if (!size && !pointer_devices_possible())
-        return call->invoke(call);
-
-    struct plan plan;
-    plan_make(call, &plan);
-    struct route_choice choice = {
-        .facts = {.operation = plan.operation,
-                  .bytes = size ? whole_bytes(&plan) : 0,
-                  .on_node = size > 0,
-                  .has_gpu_form = call->form == FORM_BLOCKING,
-                  .user_operator = plan.operation == OPERATION_REDUCE && !operator_is_predefined(call->op),
-                  .ranks = size}};
-    const char *refusal = route_table[ROUTE_NODE_COLLECTIVE].test(&choice.facts);
-    bool balloted = comm && !refusal;
-    int rc = MPI_SUCCESS;
-    if (balloted) {
-        struct work work = {.call = call,
-                            .plan = &plan,
-                            .choice = &choice,
-                            .node = {.task = tasks[call->pattern], .size = size, .rank = comm->own_rank}};
-        rc = try_node(&work, comm, &refusal);
-    }
-    if ((choice.refusals[ROUTE_NODE_COLLECTIVE] = refusal))
-        UNDO_IF_THROWN(close_ballot, balloted ? comm : NULL,
-                       rc = pointer_devices_possible() ? collective_through_mpi(call, &plan, &choice)
-                                                       : call->invoke(call));
-
-    /* The MPI may have refused the call on this rank alone, which would then count one ballot more than the others. */
-    if (balloted && rc != MPI_SUCCESS && !error_is(rc, MPI_ERR_TRUNCATE))
-        ballot_close(&comm->ballot);
+    struct communicator *comm = comm_find(call->comm);
+    if (!comm || comm->size < 2 || comm->count != comm->size)
+        return collective_run(call);
+    int rc;
+    ballot_begin(&comm->ballot, comm->id, comm->size);
+    UNDO_IF_THROWN(close_ballot, comm, rc = take_part(call, comm));
     return rc;
 }

@@ -1,16 +1,13 @@
 /*
- * Large blocking collectives on the GPU, when every rank of the communicator is on this node and runs the shim.
- *
- * Whether to try is decided from what all ranks know alike: the communicator, the operator and the size. Then they
- * vote, through small collectives of the MPI's on the same communicator, and one that has host memory, or cannot share
- * or map, sends them all to the MPI's own collective. Nothing is written until the last vote is in.
+ * The way in for every collective that has a communicator. Where all of its ranks are on this node and run the shim,
+ * they hold a ballot (node/ballot.h), and the collective is then either the node's (node_work.h) or the MPI's. The MPI
+ * never hears of one that is the node's.
  */
 #ifndef GPUFERRY_MPI_COLL_COLL_NODE_H
 #define GPUFERRY_MPI_COLL_COLL_NODE_H
 
 #include "mpi/coll/collective.h"
 
-/* For Bcast, Allgather, Alltoall, Reduce, Allreduce and both forms of Reduce_scatter; blocking or not. */
 int coll_node_run(const struct collective *call);
 
 #endif

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "mpi/coll/plan.h"
+#include "mpi/core/comm.h"
 #include "mpi/core/error.h"
 #include "mpi/core/handle_ref.h"
 #include "mpi/core/request.h"
@@ -16,6 +17,7 @@ struct coll_request {
     struct stage stages[SIDES];
     bool direct;
     MPI_Comm comm;
+    uint64_t all_come_to; /* as in the plan */
 };
 
 static void close_stages(void *owner)
@@ -90,6 +92,10 @@ static int start(void *owner)
 static bool deliver(void *owner, int rc, enum status *status)
 {
     struct coll_request *coll = owner;
+    struct communicator *comm = rc == MPI_SUCCESS && coll->all_come_to ? comm_find(coll->comm) : NULL;
+    if (comm)
+        ballot_note_all_came(&comm->ballot, coll->all_come_to);
+    coll->all_come_to = 0;
     return rc != MPI_SUCCESS || coll->direct || stage_upload_step(&coll->stages[RECV], status);
 }
 
@@ -109,13 +115,14 @@ static void destroy(void *owner)
 static const struct request_kind collective_kind = {
     .start = start, .deliver = deliver, .raise = raise_failure, .destroy = destroy};
 
-static int run_blocking(struct coll_request *coll, const struct collective *call)
+static int run_blocking(struct coll_request *coll, const struct collective *call, bool *took_part)
 {
     int rc = prepare_input(coll);
     if (rc == MPI_SUCCESS && !coll->direct)
         bounce_expect(&coll->stages[RECV].bounce);
     if (rc == MPI_SUCCESS)
         rc = call->invoke(call);
+    *took_part = rc == MPI_SUCCESS;
     return rc != MPI_SUCCESS || coll->direct ? rc : error_raise(coll->comm, stage_upload(&coll->stages[RECV]));
 }
 
@@ -150,29 +157,19 @@ static int run_with_request(struct coll_request *coll, const struct collective *
 static int run_on_device(const struct collective *call, struct plan *plan, const bool on_device[SIDES],
                          struct route_choice *choice)
 {
-    struct coll_request coll = {.comm = call->pattern == PATTERN_REDUCE_LOCAL ? MPI_COMM_NULL : call->comm};
+    struct coll_request coll = {.comm = call->pattern == PATTERN_REDUCE_LOCAL ? MPI_COMM_NULL : call->comm,
+                                .all_come_to = plan->all_come_to};
     struct collective staged = *call;
     enum status status = open_stages(&coll, call, plan, on_device, choice);
     if (status == STATUS_OK)
         status = redirect(&coll, plan, &staged);
     int rc = error_raise(coll.comm, status);
     if (rc == MPI_SUCCESS && call->form == FORM_BLOCKING)
-        UNDO_IF_THROWN(close_stages, &coll, rc = run_blocking(&coll, &staged));
+        UNDO_IF_THROWN(close_stages, &coll, rc = run_blocking(&coll, &staged, &plan->took_part));
     else if (rc == MPI_SUCCESS)
         rc = run_with_request(&coll, &staged);
     close_stages(&coll);
     return rc;
-}
-
-static bool is_unused(const struct side *side, int blocks)
-{
-    if (blocks > 0 && !side->counts.width)
-        return type_is_empty(side->count, side->type);
-    for (int i = 0; i < blocks; i++)
-        if (!side->counts.items ||
-            !type_is_empty(integers_at(side->counts, i), side->types ? side->types[i] : side->type))
-            return false;
-    return true;
 }
 
 /* An MPI that goes by the kind of memory asks about a buffer's address, even if this rank has no bytes there. */
@@ -180,8 +177,8 @@ static bool hide_if_unused(struct plan *plan, int index)
 {
     static max_align_t on_host[SIDES];
     struct side *side = &plan->sides[index];
-    if (!side->buffer || side->buffer == MPI_IN_PLACE || !is_unused(side, plan->roles[index].blocks) ||
-        route_forces_direct() || !pointer_on_device(side->buffer))
+    if (!side->buffer || side->buffer == MPI_IN_PLACE || !plan_has_no_data(plan, index) || route_forces_direct() ||
+        !pointer_on_device(side->buffer))
         return false;
     side->buffer = &on_host[index];
     return true;
@@ -190,9 +187,11 @@ static bool hide_if_unused(struct plan *plan, int index)
 int collective_through_mpi(const struct collective *call, struct plan *plan, struct route_choice *choice)
 {
     bool on_device[SIDES], hidden = false;
+    if (!pointer_devices_possible())
+        return call->invoke(call);
     for (int i = 0; i < SIDES; i++) {
-        on_device[i] = side_on_device(&plan->sides[i], plan->roles[i].blocks) &&
-                       !(call->form == FORM_BLOCKING && as_is_side(&plan->sides[i], plan->roles[i].blocks));
+        on_device[i] =
+            plan->on_device[i] && !(call->form == FORM_BLOCKING && as_is_side(&plan->sides[i], plan->roles[i].blocks));
         hidden |= !on_device[i] && hide_if_unused(plan, i);
     }
     if (on_device[SEND] || on_device[RECV])

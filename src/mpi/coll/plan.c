@@ -71,26 +71,33 @@ static void plan_move(const struct collective *call, struct role *send, struct r
     }
 }
 
-static void plan_neighbors(const struct collective *call, struct role *send, struct role *recv)
+static int count_neighbors(MPI_Comm comm, int counts[SIDES])
 {
-    int topology = MPI_UNDEFINED, sources = 0, destinations = 0, weighted = 0, rank = 0;
-    PMPI_Topo_test(call->comm, &topology);
+    int topology = MPI_UNDEFINED, weighted = 0, rank = 0;
+    counts[SEND] = counts[RECV] = 0;
+    PMPI_Topo_test(comm, &topology);
     if (topology == MPI_CART) {
-        PMPI_Cartdim_get(call->comm, &sources);
-        destinations = sources *= 2;
+        PMPI_Cartdim_get(comm, &counts[RECV]);
+        counts[SEND] = counts[RECV] *= 2;
     } else if (topology == MPI_GRAPH) {
-        PMPI_Comm_rank(call->comm, &rank);
-        PMPI_Graph_neighbors_count(call->comm, rank, &sources);
-        destinations = sources;
+        PMPI_Comm_rank(comm, &rank);
+        PMPI_Graph_neighbors_count(comm, rank, &counts[RECV]);
+        counts[SEND] = counts[RECV];
     } else if (topology == MPI_DIST_GRAPH) {
-        PMPI_Dist_graph_neighbors_count(call->comm, &sources, &destinations, &weighted);
+        PMPI_Dist_graph_neighbors_count(comm, &counts[RECV], &counts[SEND], &weighted);
     }
-    *send = role(FLOW_IN, call->pattern == PATTERN_NEIGHBOR_ALLGATHER ? destinations > 0 : destinations);
-    *recv = role(FLOW_OUT, sources);
+    return topology;
 }
 
-/* The elements that each rank puts into a reduce-scatter; 0 for counts that the MPI will reject. */
-static MPI_Count scattered_total(const struct collective *call, int size)
+static void plan_neighbors(const struct collective *call, struct role *send, struct role *recv)
+{
+    int counts[SIDES];
+    count_neighbors(call->comm, counts);
+    *send = role(FLOW_IN, call->pattern == PATTERN_NEIGHBOR_ALLGATHER ? counts[SEND] > 0 : counts[SEND]);
+    *recv = role(FLOW_OUT, counts[RECV]);
+}
+
+MPI_Count plan_scattered_total(const struct collective *call, int size)
 {
     MPI_Count total = 0;
     if (!call->counts.width)
@@ -117,7 +124,7 @@ static void plan_reduction(const struct collective *call, struct plan *plan)
         recv->flow = find_place(call).rank == 0 ? FLOW_NONE : FLOW_OUT;
     } else if (call->pattern == PATTERN_REDUCE_SCATTER) {
         struct place place = find_place(call);
-        input = scattered_total(call, place.size);
+        input = plan_scattered_total(call, place.size);
         if (call->counts.width)
             output = input > 0 ? integers_at(call->counts, place.rank) : 0;
     }
@@ -134,11 +141,6 @@ static void plan_reduction(const struct collective *call, struct plan *plan)
     plan->sides[RECV] = (struct side){.buffer = call->recv.buffer, .count = output, .type = call->type};
 }
 
-static bool is_neighborly(const struct collective *call)
-{
-    return call->pattern == PATTERN_NEIGHBOR_ALLGATHER || call->pattern == PATTERN_NEIGHBOR_ALLTOALL;
-}
-
 void plan_make(const struct collective *call, struct plan *plan)
 {
     *plan = (struct plan){.sides = {call->send, call->recv}, .result_count = -1, .operation = OPERATION_COLLECTIVE};
@@ -147,7 +149,7 @@ void plan_make(const struct collective *call, struct plan *plan)
     if (call->pattern >= PATTERN_REDUCE) {
         plan_reduction(call, plan);
         plan->operation = OPERATION_REDUCE;
-    } else if (is_neighborly(call)) {
+    } else if (plan_is_neighborly(call)) {
         plan_neighbors(call, &plan->roles[SEND], &plan->roles[RECV]);
     } else {
         plan_move(call, &plan->roles[SEND], &plan->roles[RECV]);
@@ -155,56 +157,72 @@ void plan_make(const struct collective *call, struct plan *plan)
         if (call->form == FORM_BLOCKING && plan->roles[RECV].flow != FLOW_BOTH)
             plan->operation = OPERATION_MOVE;
     }
+    for (int side = 0; side < SIDES && pointer_devices_possible(); side++)
+        plan->on_device[side] = side_on_device(&plan->sides[side], plan->roles[side].blocks);
 }
 
-struct side plan_whole(const struct plan *plan, unsigned flow)
+bool plan_has_no_data(const struct plan *plan, int index)
 {
-    const struct role *recv = &plan->roles[RECV];
-    bool sent = flow == FLOW_IN && plan->roles[SEND].blocks && !recv->in_place;
-    struct side side = plan->sides[sent ? SEND : RECV];
-    MPI_Count lower, extent;
-    if (flow == FLOW_IN && recv->in_place) {
-        MPI_Count before;
-        if (__builtin_mul_overflow(side.count, recv->own, &before))
-            side.count = -1;
-        else if (type_is_set(side.type) && PMPI_Type_get_extent_x(side.type, &lower, &extent) == MPI_SUCCESS)
-            side.buffer = address_step(side.buffer, before, extent);
-    } else if (flow == FLOW_OUT && plan->result_count >= 0) {
-        side.count = plan->result_count;
-    } else if (!sent && !(recv->flow & flow)) {
-        side.count = 0;
-    } else if (__builtin_mul_overflow(side.count, plan->roles[sent ? SEND : RECV].blocks, &side.count)) {
-        side.count = -1;
+    const struct side *side = &plan->sides[index];
+    int blocks = plan->roles[index].blocks;
+    if (blocks > 0 && !side->counts.width)
+        return type_is_empty(side->count, side->type);
+    for (int i = 0; i < blocks; i++)
+        if (!side->counts.items ||
+            !type_is_empty(integers_at(side->counts, i), side->types ? side->types[i] : side->type))
+            return false;
+    return true;
+}
+
+bool plan_has_topology(MPI_Comm comm)
+{
+    int counts[SIDES];
+    return count_neighbors(comm, counts) != MPI_UNDEFINED;
+}
+
+enum status plan_list_neighbors(MPI_Comm comm, struct neighbors *neighbors)
+{
+    *neighbors = (struct neighbors){0};
+    int topology = count_neighbors(comm, neighbors->counts), rank = 0;
+    int in = neighbors->counts[RECV], out = neighbors->counts[SEND];
+    if (in + out == 0)
+        return STATUS_OK;
+    int *sources = malloc(2 * ((size_t)in + (size_t)out) * sizeof *sources);
+    if (!sources)
+        return status_no_memory("a list of neighbours");
+    neighbors->ranks[SEND] = neighbors->ranks[RECV] = sources;
+    if (topology == MPI_CART) {
+        for (int i = 0; i < in; i += 2)
+            PMPI_Cart_shift(comm, i / 2, 1, &sources[i], &sources[i + 1]);
+    } else if (topology == MPI_GRAPH) {
+        PMPI_Comm_rank(comm, &rank);
+        PMPI_Graph_neighbors(comm, rank, in, sources);
+    } else {
+        int *destinations = neighbors->ranks[SEND] = sources + in, *weights = destinations + out;
+        PMPI_Dist_graph_neighbors(comm, in, sources, weights, out, destinations, weights + in);
     }
-    return side;
+    return STATUS_OK;
+}
+
+enum status plan_find_repeats(MPI_Comm comm, bool *repeats)
+{
+    struct neighbors neighbors;
+    enum status status = plan_list_neighbors(comm, &neighbors);
+    *repeats = false;
+    for (int side = 0; side < SIDES && neighbors.ranks[side]; side++)
+        for (int i = 0; i < neighbors.counts[side]; i++)
+            for (int earlier = 0; earlier < i && neighbors.ranks[side][i] != MPI_PROC_NULL; earlier++)
+                *repeats |= neighbors.ranks[side][earlier] == neighbors.ranks[side][i];
+    free(neighbors.ranks[RECV]);
+    return status;
 }
 
 enum status plan_find_peers(const struct collective *call, struct plan *plan, int **ranks)
 {
-    int topology = MPI_UNDEFINED;
-    *ranks = NULL;
-    if (is_neighborly(call))
-        PMPI_Topo_test(call->comm, &topology);
-    if (topology != MPI_CART && topology != MPI_DIST_GRAPH)
-        return STATUS_OK;
-
-    int in = plan->roles[RECV].blocks, out = in, weighted = 0;
-    if (topology == MPI_DIST_GRAPH)
-        PMPI_Dist_graph_neighbors_count(call->comm, &in, &out, &weighted);
-    int *sources = *ranks = malloc(2 * ((size_t)in + (size_t)out) * sizeof *sources);
-    if (!sources)
-        return status_no_memory("a list of neighbours");
-    int *destinations = sources;
-    if (topology == MPI_CART) {
-        for (int i = 0; i < in; i += 2)
-            PMPI_Cart_shift(call->comm, i / 2, 1, &sources[i], &sources[i + 1]);
-    } else {
-        destinations += in;
-        int *weights = destinations + out;
-        PMPI_Dist_graph_neighbors(call->comm, in, sources, weights, out, destinations, weights + in);
-    }
-    plan->roles[RECV].peers = sources;
+    struct neighbors neighbors = {0};
+    enum status status = plan_is_neighborly(call) ? plan_list_neighbors(call->comm, &neighbors) : STATUS_OK;
+    plan->roles[RECV].peers = *ranks = neighbors.ranks[RECV];
     if (call->pattern == PATTERN_NEIGHBOR_ALLTOALL)
-        plan->roles[SEND].peers = destinations;
-    return STATUS_OK;
+        plan->roles[SEND].peers = neighbors.ranks[SEND];
+    return status;
 }

@@ -13,16 +13,37 @@ struct plan {
     MPI_Count result_count; /* of a reduce-scatter in place, the elements that are output; else -1 */
     bool aliased;           /* a reduction was given one buffer twice, and the MPI must see that */
     enum operation operation;
+    bool on_device[SIDES]; /* see side_on_device */
+
+    uint64_t all_come_to; /* unless 0, what to give ballot_note_all_came when the MPI's request completes */
+    bool took_part;       /* the MPI's call has succeeded, whatever followed */
 };
 
 /* Allocates nothing, and reads no argument that is not significant on this rank. */
 void plan_make(const struct collective *call, struct plan *plan);
 
-/*
- * For a call whose blocks lie end to end: its input, its output or, with FLOW_BOTH, its whole receive buffer, as one
- * count of elements. That is 0 if this rank has none, and negative for arguments that the MPI will reject.
- */
-struct side plan_whole(const struct plan *plan, unsigned flow);
+/* Whether a side has blocks of no bytes only, or none. */
+bool plan_has_no_data(const struct plan *plan, int side);
+
+/* The elements that each rank puts into a reduce-scatter; 0 for counts that the MPI will reject. */
+MPI_Count plan_scattered_total(const struct collective *call, int size);
+
+static inline bool plan_is_neighborly(const struct collective *call)
+{
+    return call->pattern == PATTERN_NEIGHBOR_ALLGATHER || call->pattern == PATTERN_NEIGHBOR_ALLTOALL;
+}
+
+bool plan_has_topology(MPI_Comm comm);
+
+/* This rank's destinations and sources, where some may be MPI_PROC_NULL. The caller frees `ranks[RECV]`. */
+struct neighbors {
+    int *ranks[SIDES];
+    int counts[SIDES];
+};
+enum status plan_list_neighbors(MPI_Comm comm, struct neighbors *neighbors);
+
+/* Whether some rank is among this one's destinations, or its sources, more than once. */
+enum status plan_find_repeats(MPI_Comm comm, bool *repeats);
 
 /* Fills in the roles' peers, where some may be MPI_PROC_NULL. They live in `*ranks`, which the caller frees. */
 enum status plan_find_peers(const struct collective *call, struct plan *plan, int **ranks);

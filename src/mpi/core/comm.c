@@ -77,7 +77,7 @@ struct neighbour *comm_neighbour(const struct communicator *comm, int rank)
     return NULL;
 }
 
-bool comm_local_ranks(const struct communicator *comm, int local_ranks[])
+bool comm_is_ready(const struct communicator *comm)
 {
     for (const struct neighbour *other = comm->neighbours; other < comm->neighbours + comm->count; other++) {
         /* One that has yet to say is on its way out of MPI_Init. */
@@ -85,7 +85,6 @@ bool comm_local_ranks(const struct communicator *comm, int local_ranks[])
             progress_mpi();
         if (segment_state(other->local_rank) != LOCAL_RANK_READY)
             return false;
-        local_ranks[other->rank] = other->local_rank;
     }
     return true;
 }

@@ -71,8 +71,8 @@ static inline bool comm_is_near(const struct communicator *comm, int source)
     return comm && comm->count > 0 && (source == MPI_ANY_SOURCE || comm_neighbour(comm, source));
 }
 
-/* For a communicator whose ranks are all local: each one's local rank. False, on all of them, if any has declined. */
-bool comm_local_ranks(const struct communicator *comm, int local_ranks[]);
+/* For a communicator whose ranks are all local. False, on all of them, if any has declined the transport. */
+bool comm_is_ready(const struct communicator *comm);
 
 /* Calls `visit` for each one that has neighbours. The caller holds the lock. */
 void comm_for_each(void (*visit)(struct communicator *comm));

@@ -2,7 +2,6 @@
 
 #include "base/settings.h"
 #include "base/tuning.h"
-#include "node/node_coll.h"
 
 #define UNRELATED ""
 
@@ -15,16 +14,18 @@ static const char *test_node_collective(const struct route_facts *facts)
 {
     if (is_message(facts) || facts->operation == OPERATION_OTHER)
         return UNRELATED;
-    if (!facts->has_gpu_form)
-        return "the node's GPUs do not do this collective";
-    if (!facts->on_node || facts->ranks < 2)
+    if (!facts->on_node)
         return "the same-node transport does not join its ranks";
-    if (facts->ranks > NODE_COLL_MAX)
-        return "it has too many ranks for the node's GPUs";
     if (facts->user_operator)
         return "the operator is user-defined";
-    if (facts->bytes < NODE_COLL_MIN)
-        return "it is too small to repay a vote";
+    if (facts->foreign_type)
+        return "the GPU cannot apply that operator to that datatype";
+    if (facts->repeats_neighbors)
+        return "a rank has one neighbour twice, and MPIs differ in how they match its blocks";
+    if (facts->runs_ahead && facts->bytes < NODE_COLL_MIN)
+        return "it is too small to repay waiting for the other ranks";
+    if (facts->memory == MEMORY_MANAGED && facts->bytes <= MANAGED_AS_IS_MAX)
+        return "so little managed memory is quicker on the CPU";
     return facts->time_sliced && facts->bytes < TIME_SLICED_NODE_COLL_MIN
                ? "it is too small to repay a context switch on the time-sliced GPU"
                : NULL;
@@ -150,8 +151,8 @@ static const char *test_stage(const struct route_facts *facts)
 }
 
 const struct route_entry route_table[ROUTES] = {
-    [ROUTE_NODE_COLLECTIVE] = {REPORT_NODE_COLLECTIVE, "on the node's GPUs", test_node_collective,
-                               "every rank is on this node, with memory that the others can map"},
+    [ROUTE_NODE_COLLECTIVE] = {REPORT_NODE_COLLECTIVE, "among the node's ranks", test_node_collective,
+                               "every rank is on this node, and has brought device memory"},
     [ROUTE_SELF] = {REPORT_IPC, "moved within the GPU", test_self, "the receiver is this rank"},
     [ROUTE_PULL] = {REPORT_IPC, "pulled over CUDA IPC", test_pull, "the receiver has mapped the allocation"},
     [ROUTE_ARENA] = {REPORT_IPC, "moved into the arena, and pulled from there", test_arena, NULL},

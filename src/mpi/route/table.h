@@ -66,11 +66,11 @@ struct route_facts {
     bool sender_time_sliced;
     bool backing_off;
 
-    /* A collective. These, its size and `on_node` are the same on all of its ranks, and so is the first route's test.
-     */
-    bool has_gpu_form; /* a blocking call that the node can do */
+    /* A collective. A ballot settles its route, since the first one's test may differ between its ranks. */
     bool user_operator;
-    int ranks;
+    bool foreign_type;      /* a reduction that the GPU has no arithmetic for */
+    bool runs_ahead;        /* a reduction that a rank may finish before others have begun */
+    bool repeats_neighbors; /* an all-to-all among neighbours, where one is listed twice */
 };
 
 struct route_entry {

@@ -1,0 +1,256 @@
+/*
+ * Each rank exposes a row of buffers to each worker: for a reduction its input and its output, and for a move what it
+ * sends to each rank and then what it receives from each.
+ */
+#include "mpi/coll/node_mapped.h"
+
+#include <stdlib.h>
+
+#include "base/trace.h"
+#include "base/tuning.h"
+#include "cuda/copy.h"
+#include "cuda/idle.h"
+#include "node/exposure.h"
+
+struct node_mapped {
+    int row;           /* its length */
+    int posted, taken; /* counted in buffers, row after row */
+    enum { GATHERING, WORKING, ANSWERED } state;
+    struct cuda_context *cuda;
+    uint64_t ticket;
+    struct exposed *exposed;     /* as a worker: by rank */
+    struct exposure exposures[]; /* by worker */
+};
+
+struct node_mapped *node_mapped_create(int size, bool reduces)
+{
+    int row = reduces ? SIDES : SIDES * size;
+    size_t count = (size_t)row * (size_t)size;
+    struct node_mapped *mapped = malloc(sizeof *mapped + count * (sizeof(struct exposure) + sizeof(struct exposed)));
+    if (mapped)
+        *mapped = (struct node_mapped){.row = row, .exposed = (struct exposed *)(mapped->exposures + count)};
+    return mapped;
+}
+
+static bool is_worker(const struct node_work *work, int rank)
+{
+    return work->alone ? rank == 0 : work->shares[rank].bytes > 0;
+}
+
+static bool is_small(const struct node_work *work)
+{
+    return work->shares && work->blocks.items[SEND]->buffer.bytes < NODE_COLL_MIN;
+}
+
+void node_mapped_start(struct node_work *work)
+{
+    work->mapped->posted = work->mapped->taken = 0;
+    work->mapped->state = is_worker(work, work->group.rank) ? GATHERING : ANSWERED;
+}
+
+static const struct buffer *own_buffer(const struct node_work *work, int column)
+{
+    static const struct buffer none;
+    if (work->shares)
+        return node_work_data(work, column);
+    int side = column / work->group.size;
+    for (int i = 0; i < work->blocks.counts[side]; i++)
+        if (work->blocks.items[side][i].peer == column % work->group.size)
+            return node_block_data(&work->blocks.items[side][i]);
+    return &none;
+}
+
+static bool post_exposures(struct node_work *work)
+{
+    struct node_mapped *mapped = work->mapped;
+    enum exposure_manner manner = work->op.outcome.status != STATUS_OK ? EXPOSE_NOTHING
+                                  : is_small(work)                     ? EXPOSE_IF_MAPPED
+                                                                       : EXPOSE_AT_ONCE;
+    for (; mapped->posted < mapped->row * work->group.size; mapped->posted++) {
+        int worker = mapped->posted / mapped->row;
+        if (is_worker(work, worker) &&
+            !exposure_post(&mapped->exposures[mapped->posted], own_buffer(work, mapped->posted % mapped->row), manner,
+                           (struct envelope){work->group.name, work->group.rank, TAG_EXPOSURE},
+                           work->group.local_ranks[worker]))
+            return false;
+    }
+    return true;
+}
+
+static bool take_exposures(struct node_work *work)
+{
+    struct node_mapped *mapped = work->mapped;
+    for (; mapped->taken < mapped->row * work->group.size; mapped->taken++)
+        if (!exposure_take(&mapped->exposed[mapped->taken],
+                           (struct envelope){work->group.name, mapped->taken / mapped->row, TAG_EXPOSURE},
+                           &work->op.outcome))
+            return false;
+    return true;
+}
+
+static const struct exposed *exposed_by(const struct node_work *work, int rank, int column)
+{
+    return &work->mapped->exposed[rank * work->mapped->row + column];
+}
+
+/* The one context in which all of them are mapped, or NULL. */
+static struct cuda_context *common_context(const struct node_mapped *mapped)
+{
+    struct cuda_context *cuda = NULL;
+    for (const struct exposed *exposed = mapped->exposed; exposed < mapped->exposed + mapped->taken; exposed++) {
+        if (exposed->bytes && (!exposed->mapped.cuda || (cuda && cuda != exposed->mapped.cuda)))
+            return NULL;
+        cuda = exposed->bytes ? exposed->mapped.cuda : cuda;
+    }
+    return cuda;
+}
+
+static size_t output_bytes(const struct node_work *work, int rank)
+{
+    if (work->pattern == PATTERN_REDUCE_SCATTER)
+        return work->shares[rank].bytes;
+    return node_work_terms(work, rank, 0) ? node_work_data(work, SEND)->bytes : 0;
+}
+
+/* Ranks that disagree on the sizes are in error, and the transfers will say so. */
+static bool sizes_agree(const struct node_work *work)
+{
+    int size = work->group.size;
+    for (int rank = 0; rank < size; rank++) {
+        if (work->shares && (exposed_by(work, rank, SEND)->bytes != node_work_data(work, SEND)->bytes ||
+                             exposed_by(work, rank, RECV)->bytes != output_bytes(work, rank)))
+            return false;
+        for (int peer = 0; !work->shares && peer < size; peer++)
+            if (exposed_by(work, rank, peer)->bytes != exposed_by(work, peer, size + rank)->bytes)
+                return false;
+    }
+    return true;
+}
+
+static enum status queue_moves(const struct node_work *work)
+{
+    enum status status = STATUS_OK;
+    int size = work->group.size;
+    for (int pair = 0; pair < size * size && status == STATUS_OK; pair++) {
+        const struct exposed *from = exposed_by(work, pair / size, pair % size),
+                             *to = exposed_by(work, pair % size, size + pair / size);
+        if (to->mapped.data != from->mapped.data)
+            status = copy_bytes(work->mapped->cuda, COPY_ON_DEVICE, to->mapped.data, from->mapped.data, from->bytes);
+    }
+    return status;
+}
+
+/* Outputs with more terms come first, so that in a scan in place none overwrites an input that is still needed. */
+static enum status queue_reduction(const struct node_work *work, int share, size_t bytes)
+{
+    enum status status = STATUS_OK;
+    for (int terms = work->group.size; terms > 0 && status == STATUS_OK; terms--) {
+        struct reduce_argument argument = {.reduction = work->reduction, .count = bytes / node_work_element(work)};
+        for (int rank = 0; rank < work->group.size; rank++) {
+            if (rank < terms)
+                argument.sources[argument.source_count++] =
+                    (uintptr_t)exposed_by(work, rank, SEND)->mapped.data + work->shares[share].offset;
+            if (node_work_terms(work, rank, share) == terms)
+                argument.targets[argument.target_count++] =
+                    (uintptr_t)exposed_by(work, rank, RECV)->mapped.data + node_work_place(work, share);
+        }
+        if (argument.target_count && argument.count)
+            status = reduce_queue(work->mapped->cuda, &argument);
+    }
+    return status;
+}
+
+static enum status queue_work(const struct node_work *work)
+{
+    if (!work->shares)
+        return queue_moves(work);
+    if (!work->alone)
+        return queue_reduction(work, work->group.rank, work->shares[work->group.rank].bytes);
+    if (work->pattern != PATTERN_REDUCE_SCATTER)
+        return queue_reduction(work, 0, node_work_data(work, SEND)->bytes);
+    enum status status = STATUS_OK;
+    for (int share = 0; share < work->group.size && status == STATUS_OK; share++)
+        status = queue_reduction(work, share, work->shares[share].bytes);
+    return status;
+}
+
+/* A few bytes get through the host sooner than a kernel gets its turn. */
+static bool can_work(const struct node_work *work, struct cuda_context *cuda)
+{
+    return cuda && work->op.outcome.status == STATUS_OK && sizes_agree(work) &&
+           (!is_small(work) || (!cuda_time_sliced(cuda) && cuda_idle_but_for_shim(cuda) && reduce_has_kernel(cuda)));
+}
+
+static void answer(struct node_work *work, enum exposure_answer answer)
+{
+    for (int i = 0; i < work->mapped->taken; i++)
+        exposure_answer(&work->mapped->exposed[i], answer);
+    work->mapped->state = ANSWERED;
+}
+
+static void answer_with(struct node_work *work, enum status status)
+{
+    outcome_note(&work->op.outcome, status);
+    answer(work, status == STATUS_OK ? EXPOSURE_DONE : EXPOSURE_FAILED);
+}
+
+static void begin_work(struct node_work *work)
+{
+    struct node_mapped *mapped = work->mapped;
+    if (!can_work(work, mapped->cuda = common_context(mapped))) {
+        answer(work, EXPOSURE_DECLINED);
+        return;
+    }
+    trace_push("gpuferry node collective");
+    enum status status = queue_work(work);
+    trace_pop();
+    mapped->ticket = stream_ticket(mapped->cuda);
+    mapped->state = WORKING;
+    if (status != STATUS_OK)
+        answer_with(work, stream_settle(mapped->cuda, status));
+}
+
+/* A worker gives all ranks one answer, and declines wherever one of them could expose nothing. */
+static enum exposure_answer answer_of(const struct node_mapped *mapped, struct exposure *row)
+{
+    enum exposure_answer weightiest = EXPOSURE_DONE;
+    for (int column = 0; column < mapped->row; column++) {
+        enum exposure_answer answer = exposure_poll(&row[column]);
+        weightiest = answer > weightiest ? answer : weightiest;
+    }
+    return weightiest;
+}
+
+static void note_answer(struct node_work *work, int worker, enum exposure_answer answer)
+{
+    if (answer == EXPOSURE_DECLINED)
+        return;
+    if (answer == EXPOSURE_FAILED)
+        outcome_note(&work->op.outcome, status_fail(STATUS_FAILED, "That rank's own message gives the cause.",
+                                                    "another rank's GPU work failed"));
+    work->group.mapped = work->moved = true;
+    for (int share = 0; work->shares && share < work->group.size; share++)
+        work->shares[share].done |= work->alone || share == worker;
+}
+
+bool node_mapped_step(struct node_work *work)
+{
+    struct node_mapped *mapped = work->mapped;
+    enum status status;
+    bool posted = post_exposures(work);
+    if (mapped->state == GATHERING && take_exposures(work))
+        begin_work(work);
+    if (mapped->state == WORKING && stream_reached(mapped->cuda, mapped->ticket, &status))
+        answer_with(work, status);
+    if (!posted || mapped->state != ANSWERED)
+        return false;
+    for (int worker = 0; worker < work->group.size; worker++) {
+        if (!is_worker(work, worker))
+            continue;
+        enum exposure_answer answer = answer_of(mapped, &mapped->exposures[(ptrdiff_t)worker * mapped->row]);
+        if (answer == EXPOSURE_PENDING)
+            return false;
+        note_answer(work, worker, answer);
+    }
+    return true;
+}
