@@ -116,7 +116,7 @@ static enum status cross(struct cuda_context *cuda, bool by_kernel, void *to, co
         .count = WORDS,
         .sources = {(uintptr_t)from},
         .targets = {(uintptr_t)to}};
-    return stream_settle(cuda, by_kernel ? reduce_queue(cuda, &argument)
+    return stream_settle(cuda, by_kernel ? reduce_launch(cuda, &argument)
                                          : copy_bytes(cuda, COPY_ON_DEVICE, to, from, CANARY_BYTES));
 }
 

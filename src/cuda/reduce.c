@@ -73,9 +73,14 @@ bool reduce_has_kernel(struct cuda_context *cuda)
     return kernel_ready(cuda, &kernel);
 }
 
-enum status reduce_queue(struct cuda_context *cuda, struct reduce_argument *argument)
+enum status reduce_launch(struct cuda_context *cuda, struct reduce_argument *argument)
 {
     set_grain(argument);
-    bool launched = reduce_has_kernel(cuda) && kernel_launch(cuda, &kernel, argument->count, argument) == STATUS_OK;
+    return kernel_launch(cuda, &kernel, argument->count, argument);
+}
+
+enum status reduce_queue(struct cuda_context *cuda, struct reduce_argument *argument)
+{
+    bool launched = reduce_has_kernel(cuda) && reduce_launch(cuda, argument) == STATUS_OK;
     return launched ? STATUS_OK : reduce_on_host(cuda, argument);
 }

@@ -12,6 +12,9 @@
  */
 enum status reduce_queue(struct cuda_context *cuda, struct reduce_argument *argument);
 
+/* The same by the kernel alone, which must be ready. */
+enum status reduce_launch(struct cuda_context *cuda, struct reduce_argument *argument);
+
 /* The same arithmetic on host memory, at once. */
 void reduce_by_cpu(struct reduce_argument *argument);
 
