@@ -7,6 +7,10 @@
 #include "support/persistent.h"
 #include "support/scenes.h"
 
+#if ON_OPEN_MPI && defined(OPEN_MPI)
+#include <mpi-ext.h>
+#endif
+
 #define WORLD MPI_COMM_WORLD
 #define NO_STATUS MPI_STATUS_IGNORE
 
@@ -414,6 +418,42 @@ static void transposes(void)
     OK(MPI_Comm_free(&ring));
 }
 
+/* Three ranks give 2 each, whose bits are the same in both formats. Their sum, 6, and their product, 8, differ. */
+static void reduce_halves(MPI_Datatype type, uint16_t six, uint16_t eight)
+{
+    enum { COUNT = MIB / 2 };
+    uint16_t *data = device_alloc(KIND_DEVICE, MIB), *host = device_alloc(KIND_PAGEABLE, MIB);
+    for (int product = 0; product < 2; product++) {
+        for (int i = 0; i < COUNT; i++)
+            host[i] = 0x4000;
+        device_copy(data, host, MIB);
+        OK(MPI_Allreduce(MPI_IN_PLACE, data, COUNT, type, product ? MPI_PROD : MPI_SUM, WORLD));
+        device_copy(host, data, MIB);
+        for (int i = 0; i < COUNT; i++)
+            EXPECT_EQ(host[i], product ? eight : six);
+    }
+    free(host);
+    device_free(KIND_DEVICE, data);
+}
+
+static __attribute__((unused)) void halves(void)
+{
+    const struct {
+        MPI_Datatype type;
+        uint16_t six, eight;
+    } types[] = {
+#ifdef MPIX_C_FLOAT16
+        {MPIX_C_FLOAT16, 0x4600, 0x4800},
+#endif
+#ifdef MPIX_BFLOAT16
+        {MPIX_BFLOAT16, 0x40c0, 0x4100},
+#endif
+        {MPI_DATATYPE_NULL, 0, 0}};
+    EXPECT(size == 3 && types[0].type != MPI_DATATYPE_NULL);
+    for (int i = 0; types[i].type != MPI_DATATYPE_NULL; i++)
+        reduce_halves(types[i].type, types[i].six, types[i].eight);
+}
+
 int main(int argc, char **argv)
 {
     static const struct scene scenes[] = {
@@ -422,6 +462,9 @@ int main(int argc, char **argv)
         {"eager-root", eager_root}, {"host-follows", host_follows},
         {"persistent", persistent}, {"pieces", pieces},
         {"mistakes", mistakes},     {"many-communicators", many_communicators},
+#ifdef MPIX_C_FLOAT16
+        {"float16", halves},
+#endif
         {"transposes", transposes}, {"second-call", second_call},
     };
     OK(MPI_Init(&argc, &argv));

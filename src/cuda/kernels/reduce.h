@@ -8,7 +8,7 @@
 
 #include <stdint.h>
 
-#include "cuda/kernels/portable.h"
+#include "cuda/kernels/half.h"
 
 enum { REDUCE_WAYS = 32 };
 
@@ -27,7 +27,7 @@ enum reduce_operator {
     REDUCE_MIN_LOCATION,
 };
 
-enum reduce_number { REDUCE_SIGNED, REDUCE_UNSIGNED, REDUCE_REAL, REDUCE_COMPLEX };
+enum reduce_number { REDUCE_SIGNED, REDUCE_UNSIGNED, REDUCE_REAL, REDUCE_COMPLEX, REDUCE_HALF, REDUCE_BFLOAT };
 
 struct reduction {
     uint32_t op;     /* an enum reduce_operator */
@@ -145,6 +145,16 @@ KERNEL_FUNCTION uint64_t reduce_values(struct reduction how, uint64_t a, uint64_
     }
 }
 
+/* A float has over twice the digits of either, so rounding to it first does not change the result. */
+KERNEL_FUNCTION uint64_t reduce_halves(struct reduction how, uint32_t a, uint32_t b)
+{
+    struct reduction floats = {how.op, REDUCE_REAL, sizeof(float), 0};
+    int half = how.number == REDUCE_HALF;
+    uint32_t bits =
+        (uint32_t)reduce_values(floats, half ? half_widen(a) : bfloat_widen(a), half ? half_widen(b) : bfloat_widen(b));
+    return half ? half_narrow(bits) : bfloat_narrow(bits);
+}
+
 KERNEL_FUNCTION struct reduce_element reduce_elements(struct reduction how, struct reduce_element a,
                                                       struct reduce_element b)
 {
@@ -156,6 +166,8 @@ KERNEL_FUNCTION struct reduce_element reduce_elements(struct reduction how, stru
             result = b;
         else if (!rises && !falls && reduce_signed(b.extra, how.extra) < reduce_signed(a.extra, how.extra))
             result.extra = b.extra;
+    } else if (how.number >= REDUCE_HALF) {
+        result.value = reduce_halves(how, (uint32_t)a.value, (uint32_t)b.value);
     } else if (how.number == REDUCE_COMPLEX && how.op == REDUCE_PRODUCT) {
         result.value =
             reduce_real(reduce_real(a.value, '*', b.value, w), '-', reduce_real(a.extra, '*', b.extra, w), w);

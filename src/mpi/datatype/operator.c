@@ -1,6 +1,9 @@
 #include "mpi/datatype/operator.h"
 
 #include <stddef.h>
+#include <string.h>
+
+#include "mpi/datatype/type.h"
 
 #define BIT(op) (1u << (op))
 
@@ -55,6 +58,23 @@ static bool set_widths(MPI_Datatype type, struct reduction *reduction)
     return width == 4 || width == 8 || (reduction->number < REDUCE_REAL && (width == 1 || width == 2));
 }
 
+/* These go by name, as the MPI that runs may be newer than the one that this engine was built with. */
+static bool describe_half(MPI_Datatype type, struct reduction *reduction)
+{
+    char name[MPI_MAX_OBJECT_NAME] = "";
+    int size = 0, length;
+    if (!type_is_named(type) || PMPI_Type_size(type, &size) != MPI_SUCCESS || size != 2)
+        return false;
+    PMPI_Type_get_name(type, name, &length);
+    bool half = !strcmp(name, "MPIX_C_FLOAT16") || !strcmp(name, "MPI_SHORT_FLOAT") || !strcmp(name, "MPI_REAL2");
+#if defined(MPICH_VERSION) && defined(MPIX_C_FLOAT16)
+    half |= type == MPIX_C_FLOAT16; /* it has no name before MPICH 5 */
+#endif
+    reduction->number = half ? REDUCE_HALF : REDUCE_BFLOAT;
+    reduction->width = 2;
+    return half || !strcmp(name, "MPIX_BFLOAT16");
+}
+
 bool operator_describe(MPI_Op op, MPI_Datatype type, struct reduction *reduction)
 {
     const struct family families[] = {
@@ -79,11 +99,14 @@ bool operator_describe(MPI_Op op, MPI_Datatype type, struct reduction *reduction
 #endif
     };
     int position = position_of(op);
-    for (size_t i = 0; position >= 0 && type != MPI_DATATYPE_NULL && i < sizeof families / sizeof *families; i++) {
+    if (position < 0 || !type_is_set(type))
+        return false;
+    for (size_t i = 0; i < sizeof families / sizeof *families; i++) {
         if (is_of(&families[i], type)) {
             *reduction = (struct reduction){(uint32_t)position, families[i].number, 0, 0};
             return (families[i].operators & BIT(position)) && set_widths(type, reduction);
         }
     }
-    return false;
+    *reduction = (struct reduction){.op = (uint32_t)position};
+    return (ORDERED & BIT(position)) && describe_half(type, reduction);
 }
