@@ -111,17 +111,18 @@ static const char *test_route(struct election *election, bool *alone)
     return route_table[ROUTE_NODE_COLLECTIVE].test(facts);
 }
 
+/* A rank with host memory needs this only if it has to follow. */
 static void describe(struct election *election)
 {
     const struct collective *call = election->call;
-    bool reduces = election->plan.operation == OPERATION_REDUCE;
-    election->choice.facts =
-        (struct route_facts){.operation = election->plan.operation,
-                             .bytes = election->bytes ? election->bytes : SIZE_MAX,
-                             .on_node = true,
-                             .user_operator = reduces && !operator_is_predefined(call->op),
-                             .foreign_type = reduces && !operator_describe(call->op, call->type, &election->reduction),
-                             .runs_ahead = reduces && !needs_all(election)};
+    struct route_facts *facts = &election->choice.facts;
+    facts->bytes = election->bytes ? election->bytes : SIZE_MAX;
+    facts->on_node = true;
+    if (facts->operation != OPERATION_REDUCE)
+        return;
+    facts->user_operator = !operator_is_predefined(call->op);
+    facts->foreign_type = !operator_describe(call->op, call->type, &election->reduction);
+    facts->runs_ahead = !needs_all(election);
 }
 
 /* In an uneven call a rank may have no data this time, and is then known by its pointers. */
@@ -183,6 +184,7 @@ static const char *find_objection(struct election *election)
     enum status status;
     if (!brings_device_memory(election))
         return OTHERS_SAY_NO;
+    describe(election);
     if (election->choice.facts.bytes <= MANAGED_AS_IS_MAX)
         election->choice.facts.memory = kind_of_memory(&election->plan);
     const char *refusal = test_route(election, &alone);
@@ -211,7 +213,7 @@ static const char *hold_ballot(struct election *election)
     const char *refusal = pointer_devices_possible() ? find_objection(election) : OTHERS_SAY_NO;
     if (!ballot->joined && election->kind != BALLOT_SUMMONS)
         return refusal;
-    enum ballot_result result = ballot_cast(ballot, (struct vote){election->kind, signature_of(election), !refusal});
+    enum ballot_result result = ballot_cast(ballot, (struct vote){election->kind, refusal ? 0 : signature_of(election), !refusal});
     if (result == BALLOT_TO_DECIDE) {
         bool alone;
         refusal = test_route(election, &alone);
@@ -231,6 +233,8 @@ static int run_on_node(struct election *election)
     const struct collective *call = election->call;
     struct ballot *ballot = &election->comm->ballot;
     enum status status = STATUS_OK;
+    if (!election->node)
+        describe(election);
     int error = election->node || election->choice.facts.foreign_type ? MPI_SUCCESS : prepare(election, &status);
     if (error == MPI_SUCCESS && status == STATUS_OK &&
         (election->choice.facts.foreign_type || ballot->signature != signature_of(election)))
@@ -291,7 +295,7 @@ static __attribute__((noinline)) int elect(const struct collective *call, struct
     struct election election = {.call = call, .comm = comm, .bytes = bytes};
     election.kind = kind_of(&election);
     plan_make(call, &election.plan);
-    describe(&election);
+    election.choice.facts.operation = election.plan.operation;
     const char *refusal = hold_ballot(&election);
     return refusal ? run_in_mpi(&election, refusal) : run_on_node(&election);
 }
