@@ -196,16 +196,31 @@ static void many_receives(void)
         EXPECT_EQ(words[i], i);
 }
 
-/* Prints the rank's resident memory, to be compared with that of a run without the shim. */
+/*
+ * Prints the KiB that the rank has resident or locked, to be compared with those of a run without the shim. mlockall
+ * does not tell when it leaves a mapping unfilled, so one that is locked and can be accessed counts in full.
+ */
 static void print_memory(void)
 {
-    char line[128];
-    FILE *file = fopen("/proc/self/smaps_rollup", "r");
+    char *line = NULL;
+    size_t room = 0;
+    long size = 0, resident = 0, total = 0;
+    FILE *file = fopen("/proc/self/smaps", "r");
     EXPECT(file);
-    while (fgets(line, sizeof line, file))
-        if (rank == 0 && strncmp(line, "Rss:", 4) == 0)
-            printf("%ld\n", strtol(line + 4, NULL, 10));
+    while (getline(&line, &room, file) > 0) {
+        const char *value = line + strcspn(line, " ");
+        if (strncmp(line, "Size:", 5) == 0)
+            size = strtol(value, NULL, 10);
+        else if (strncmp(line, "Rss:", 4) == 0)
+            resident = strtol(value, NULL, 10);
+        else if (strncmp(line, "VmFlags:", 8) == 0)
+            total += strstr(value, " lo ") && (strstr(value, " rd ") || strstr(value, " wr ")) ? size : resident;
+    }
+    free(line);
     fclose(file);
+    EXPECT(total > 0);
+    if (rank == 0)
+        printf("%ld\n", total);
 }
 
 static void replace_large(void)
