@@ -4,6 +4,7 @@
 #include <sys/wait.h>
 
 #include "base/clock.h"
+#include "base/tuning.h"
 #include "core/overlap.h"
 
 static void hold_other_stream(void)
@@ -52,12 +53,26 @@ static void await_fewer_mappings(long long mappings)
     }
 }
 
+/*
+ * A mapping that has been unused for GRANT_IDLE_MAX is closed, and a slow machine takes that long to check a warm-up's
+ * data. So these are as small as a pull can be, and are not checked. The first may have to offer the buffer again.
+ */
+static void renew_mappings(const struct exchange *exchange)
+{
+    for (int round = 0; round < 2; round++) {
+        OK(MPI_Sendrecv(exchange->out, TIME_SLICED_PULL_MIN, MPI_BYTE, exchange->peer, 0, exchange->in,
+                        TIME_SLICED_PULL_MIN, MPI_BYTE, exchange->peer, 0, WORLD, MPI_STATUS_IGNORE));
+        OK(MPI_Barrier(WORLD));
+    }
+}
+
 static void free_beside(void (*before)(void), void (*after)(void))
 {
     static const struct sample sample = {"16 MiB", KIND_DEVICE, KIND_DEVICE, CONTIGUOUS, 16 * MIB};
     struct exchange exchange = exchange_open(&sample);
     trying("barriers after the peer freed its send buffer");
     exchange_warm_up(&exchange);
+    renew_mappings(&exchange);
     bool inspected = transport_can_be_inspected();
     long long mappings = inspected ? simcuda_count(SIMCUDA_MAPPINGS) : 0;
     EXPECT(!inspected || mappings > 0);
