@@ -127,11 +127,11 @@ bool batch_flush(struct cuda_context *cuda, uint64_t ticket, bool at_once)
     return settled;
 }
 
-/* The question is slow, so a GPU that was busy is taken to stay so for a while. */
+/* Only this process's work can be seen. The question is slow, so a GPU that was busy is taken to stay so a while. */
 static bool has_free_cores(struct cuda_context *cuda)
 {
     struct batch *batch = &cuda->batch;
-    if (batch->busy_until && clock_now() < batch->busy_until)
+    if (!cuda_exclusive(cuda) || (batch->busy_until && clock_now() < batch->busy_until))
         return false;
     bool idle = cuda_idle_but_for_shim(cuda);
     atomic_store_explicit(&batch->busy_until, idle ? 0 : clock_now() + IDLE_CHECK_INTERVAL, memory_order_relaxed);
@@ -141,9 +141,9 @@ static bool has_free_cores(struct cuda_context *cuda)
 /* A plain copy that needs no cores gets past work that fills the GPU. */
 bool batch_suits(struct cuda_context *cuda, enum batch_path path, size_t bytes)
 {
-    if (path == BATCH_HOST)
-        return bytes <= BATCH_HOST_MAX && !cuda_time_sliced(cuda) && has_free_cores(cuda);
-    return path == BATCH_WITHIN_GPU || (bytes <= BATCH_FROM_PEER_MAX && has_free_cores(cuda));
+    if (path == BATCH_WITHIN_GPU)
+        return true;
+    return bytes <= (path == BATCH_HOST ? BATCH_HOST_MAX : BATCH_FROM_PEER_MAX) && has_free_cores(cuda);
 }
 
 static uint32_t widest_word(const struct move *move)

@@ -269,6 +269,16 @@ void cuda_set_time_sliced(struct cuda_context *cuda, bool time_sliced)
     atomic_store_explicit(&cuda->time_sliced, time_sliced, memory_order_relaxed);
 }
 
+bool cuda_exclusive(const struct cuda_context *cuda)
+{
+    return atomic_load_explicit(&cuda->exclusive, memory_order_relaxed);
+}
+
+void cuda_set_exclusive(struct cuda_context *cuda, bool exclusive)
+{
+    atomic_store_explicit(&cuda->exclusive, exclusive, memory_order_relaxed);
+}
+
 struct cuda_context *cuda_first(void)
 {
     return contexts;

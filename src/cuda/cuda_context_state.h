@@ -19,7 +19,7 @@ struct cuda_context {
     CUcontext owner; /* of what is allocated here: another only in a green context */
     int device;
     struct cuda_identity identity;
-    atomic_bool time_sliced;
+    atomic_bool time_sliced, exclusive;
 
     atomic_bool dead;
     CUdeviceptr sentinel;

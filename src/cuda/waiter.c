@@ -54,9 +54,10 @@ static bool is_due(struct cuda_context *cuda)
     return due;
 }
 
+/* One that another process kept from starting would outlive the call, and hold up the application's next wait. */
 bool waiter_is_wanted(struct cuda_context *cuda)
 {
-    return cuda->waiter.wanted && !launched_in && !cuda_time_sliced(cuda) && cuda->finished == cuda->queued;
+    return cuda->waiter.wanted && !launched_in && cuda_exclusive(cuda) && cuda->finished == cuda->queued;
 }
 
 void waiter_launch(struct cuda_context *cuda)

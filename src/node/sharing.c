@@ -50,6 +50,20 @@ static bool is_time_sliced(uint64_t gpu, int local_rank)
     return crowd > 1 && !(gpu & UNDER_MPS) && (driver.cuDeviceGetCount(&gpus) != CUDA_SUCCESS || crowd > gpus);
 }
 
+/*
+ * Under MPS, another client's kernel keeps its cores until it ends. Drivers before CUDA 12.3 do not report MPS, so it
+ * is not enough to rule that out.
+ */
+static bool is_exclusive(uint64_t gpu)
+{
+    if (gpu & UNDER_MPS || crowd > 1)
+        return false;
+    for (int other = 0; other < segment.seated; other++)
+        if (other != segment.self && (!sharing_has_gpu(other) || sharing_same_gpu(gpu, sharing_gpu_of(other))))
+            return false;
+    return true;
+}
+
 static void log_change(bool time_sliced, bool mps)
 {
     static const char *_Atomic told;
@@ -66,6 +80,9 @@ void sharing_note(struct cuda_context *cuda)
     bool time_sliced = is_time_sliced(gpu, segment.self);
     if (time_sliced != cuda_time_sliced(cuda))
         cuda_set_time_sliced(cuda, time_sliced);
+    bool exclusive = is_exclusive(gpu);
+    if (exclusive != cuda_exclusive(cuda))
+        cuda_set_exclusive(cuda, exclusive);
     log_change(time_sliced, gpu & UNDER_MPS);
 }
 

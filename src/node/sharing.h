@@ -2,6 +2,9 @@
  * Who shares a GPU, and so the one definition of "time-sliced": a rank's GPU is time-sliced if another rank of the node
  * uses it too, and they are not both clients of MPS. Ranks tell each other in the node's directory. If the node has
  * ranks that are not in it, a GPU counts as shared when there are more ranks than this one sees GPUs.
+ *
+ * "Exclusive" is stricter than not time-sliced, since a wrong guess there could hang: the rank is no client of MPS, and
+ * every other rank of the node has said that it uses another GPU. A dormant one may run kernels anywhere.
  */
 #ifndef GPUFERRY_NODE_SHARING_H
 #define GPUFERRY_NODE_SHARING_H
@@ -14,7 +17,7 @@
 /* After segment_seal. */
 void sharing_start(int world_size);
 
-/* Tells the node which GPU this rank uses, and brings cuda_time_sliced up to date. */
+/* Tells the node which GPU this rank uses, and brings cuda_time_sliced and cuda_exclusive up to date. */
 void sharing_note(struct cuda_context *cuda);
 
 /* Whether a local rank has passed device memory. Until then it has no context to pull in. */

@@ -243,7 +243,7 @@ int main(int argc, char **argv)
         {"tested", tested},   {"fresh-types", fresh_types}};
     OK(MPI_Init(&argc, &argv));
     rank = rank_in(WORLD);
-    device_start(0);
+    device_start(rank);
     scenes_play(scenes, LENGTH(scenes), argv + 1);
     OK(MPI_Finalize());
 }

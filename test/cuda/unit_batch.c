@@ -64,7 +64,7 @@ static void batch_launches(void)
     }
 }
 
-/* A kernel would wait for room among the application's, which a copy from another GPU or the host does not. */
+/* A kernel would wait for room among other kernels, which a copy from another GPU or the host does not. */
 static void batch_from_peer(void)
 {
     struct cuda_context *cuda = start_gpu();
@@ -72,7 +72,10 @@ static void batch_from_peer(void)
     CUstream stream = NULL;
     OK(cuStreamCreate(&stream, CU_STREAM_NON_BLOCKING));
     OK(cuCtxSynchronize());
-    cuda_set_time_sliced(cuda, false);
+    cuda_set_exclusive(cuda, false);
+    EXPECT(!batch_suits(cuda, BATCH_FROM_PEER, 64) && !batch_suits(cuda, BATCH_HOST, 64));
+    EXPECT(batch_suits(cuda, BATCH_WITHIN_GPU, 64));
+    cuda_set_exclusive(cuda, true);
     EXPECT(batch_suits(cuda, BATCH_FROM_PEER, 64) && batch_suits(cuda, BATCH_HOST, 64));
     gate_close(&gate, stream);
     EXPECT(!batch_suits(cuda, BATCH_FROM_PEER, 64) && !batch_suits(cuda, BATCH_HOST, 64));
@@ -123,7 +126,7 @@ static void refill(const struct relay *relay)
 static struct relay start_relay(void)
 {
     struct relay relay = {start_gpu(), device_alloc(KIND_DEVICE, AREA), device_alloc(KIND_DEVICE, AREA), false};
-    cuda_set_time_sliced(relay.cuda, false);
+    cuda_set_exclusive(relay.cuda, true);
     refill(&relay);
     for (int i = 0; i < 3; i++) {
         EXPECT(add_copy(relay.cuda, relay.to, relay.from, 8, &relay.refused));
@@ -257,9 +260,9 @@ static void waiter_unwanted(void)
     gate_open(&gate);
     OK(cuStreamSynchronize(stream));
 
-    cuda_set_time_sliced(relay.cuda, true);
+    cuda_set_exclusive(relay.cuda, false);
     EXPECT(!waiter_is_wanted(relay.cuda));
-    cuda_set_time_sliced(relay.cuda, false);
+    cuda_set_exclusive(relay.cuda, true);
     add_copies(&relay, 0, ORDER_MOVES + 1, 0, 100);
     expect_copies(&relay, ORDER_MOVES + 1, 0, 100);
     EXPECT(!waiter_is_wanted(relay.cuda));
