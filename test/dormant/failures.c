@@ -284,7 +284,10 @@ static void listen_to_session(MPI_Session *session, int *code, ...)
     listen_to(NULL, code);
 }
 
-/* gpuferry adds to the answer of MPI_Session_get_info, and so must know that there is none. */
+/*
+ * gpuferry adds to the answer of MPI_Session_get_info, and so must know that there is none. MPICH 4.3 and MVAPICH 4.1
+ * raise this error on MPI_COMM_WORLD, whose handler returns it.
+ */
 static void heard_by_session(void)
 {
     MPI_Errhandler handler;
@@ -293,8 +296,9 @@ static void heard_by_session(void)
     OK(MPI_Session_create_errhandler(listen_to_session, &handler));
     OK(MPI_Session_init(MPI_INFO_NULL, handler, &session));
     OK(MPI_Errhandler_free(&handler));
-    OK(MPI_Session_get_info(session, NULL));
-    EXPECT(heard == 1 && heard_class == MPI_ERR_ARG);
+    int rc = MPI_Session_get_info(session, NULL);
+    EXPECT_CLASS(rc, ON_MPICH >= 500 ? MPI_SUCCESS : MPI_ERR_ARG);
+    EXPECT(ON_MPICH >= 500 ? heard == 1 && heard_class == MPI_ERR_ARG : heard == 0);
     OK(MPI_Session_finalize(&session));
 }
 #endif
