@@ -9,6 +9,21 @@ static void finish_beside_work(const struct exchange *exchange, int round, MPI_R
     release();
 }
 
+/*
+ * Even on host memory, Open MPI 5's btl/sm crashes if a fragment of a transfer comes back after its window was freed.
+ * By the barrier the peer has returned them all, and each probe takes in some.
+ */
+static void free_window(MPI_Win *window)
+{
+    enum { PROBES = 1000 };
+    if (ON_OPEN_MPI >= 500) {
+        OK(MPI_Barrier(WORLD));
+        for (int i = 0; i < PROBES; i++)
+            OK(MPI_Iprobe(MPI_ANY_SOURCE, MPI_ANY_TAG, MPI_COMM_SELF, &(int){0}, MPI_STATUS_IGNORE));
+    }
+    OK(MPI_Win_free(window));
+}
+
 static void get_round(struct exchange *exchange, int round)
 {
     MPI_Win window;
@@ -21,7 +36,7 @@ static void get_round(struct exchange *exchange, int round)
                 window, &request));
     finish_beside_work(exchange, round, &request);
     OK(MPI_Win_unlock_all(window));
-    OK(MPI_Win_free(&window));
+    free_window(&window);
 }
 
 /* Even on host memory, MPICH 4.0 completes an MPI_Rget of a datatype with gaps before its data is there. */
@@ -50,7 +65,7 @@ static void exposure_round(struct exchange *exchange, int round)
         OK(MPI_Win_test(window, &done));
     exchange_check(exchange);
     release();
-    OK(MPI_Win_free(&window));
+    free_window(&window);
     OK(MPI_Group_free(&peer));
     OK(MPI_Group_free(&world));
 }
