@@ -3,11 +3,11 @@ engine_sources += \
 	src/node/bitmap.c src/node/bitmap.h \
 	src/node/board.c src/node/board.h \
 	src/node/download.c src/node/download.h \
-	src/node/exposure.c src/node/exposure.h \
 	src/node/grant.c src/node/grant.h \
 	src/node/grant_state.h \
 	src/node/import.c src/node/import.h \
 	src/node/inbox.c src/node/inbox.h \
+	src/node/loan.c src/node/loan.h \
 	src/node/node.c src/node/node.h \
 	src/node/node_recv.c src/node/node_recv.h \
 	src/node/node_send.c src/node/node_send.h \

@@ -76,7 +76,7 @@ struct envelope {
 };
 
 /* The records of a collective have no tokens. Their `comm` stands for the one call, and their tags are these. */
-enum { TAG_VERDICT = -1, TAG_EXPOSURE = -2, TAG_RESULT = -3, TAG_FIRST_BLOCK = -4 /* and downwards */ };
+enum { TAG_VERDICT = -1, TAG_LOAN = -2, TAG_RESULT = -3, TAG_FIRST_BLOCK = -4 /* and downwards */ };
 
 /* Says where the data of one token is. */
 struct record {

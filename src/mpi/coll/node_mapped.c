@@ -1,5 +1,5 @@
 /*
- * Each rank exposes a row of buffers to each worker: for a reduction its input and its output, and for a move what it
+ * Each rank lends a row of buffers to each worker: for a reduction its input and its output, and for a move what it
  * sends to each rank and then what it receives from each.
  */
 #include "mpi/coll/node_mapped.h"
@@ -10,7 +10,7 @@
 #include "base/tuning.h"
 #include "cuda/copy.h"
 #include "cuda/idle.h"
-#include "node/exposure.h"
+#include "node/loan.h"
 
 struct node_mapped {
     int row;           /* its length */
@@ -18,17 +18,17 @@ struct node_mapped {
     enum { GATHERING, WORKING, ANSWERED } state;
     struct cuda_context *cuda;
     uint64_t ticket;
-    struct exposed *exposed;     /* as a worker: by rank */
-    struct exposure exposures[]; /* by worker */
+    struct borrowed *borrowed; /* as a worker: by rank */
+    struct loan loans[];       /* by worker */
 };
 
 struct node_mapped *node_mapped_create(int size, bool reduces)
 {
     int row = reduces ? SIDES : SIDES * size;
     size_t count = (size_t)row * (size_t)size;
-    struct node_mapped *mapped = malloc(sizeof *mapped + count * (sizeof(struct exposure) + sizeof(struct exposed)));
+    struct node_mapped *mapped = malloc(sizeof *mapped + count * (sizeof(struct loan) + sizeof(struct borrowed)));
     if (mapped)
-        *mapped = (struct node_mapped){.row = row, .exposed = (struct exposed *)(mapped->exposures + count)};
+        *mapped = (struct node_mapped){.row = row, .borrowed = (struct borrowed *)(mapped->loans + count)};
     return mapped;
 }
 
@@ -60,47 +60,46 @@ static const struct buffer *own_buffer(const struct node_work *work, int column)
     return &none;
 }
 
-static bool post_exposures(struct node_work *work)
+static bool post_loans(struct node_work *work)
 {
     struct node_mapped *mapped = work->mapped;
-    enum exposure_manner manner = work->op.outcome.status != STATUS_OK ? EXPOSE_NOTHING
-                                  : is_small(work)                     ? EXPOSE_IF_MAPPED
-                                                                       : EXPOSE_AT_ONCE;
+    enum loan_manner manner = work->op.outcome.status != STATUS_OK ? LEND_NOTHING
+                              : is_small(work)                     ? LEND_IF_MAPPED
+                                                                   : LEND_AT_ONCE;
     for (; mapped->posted < mapped->row * work->group.size; mapped->posted++) {
         int worker = mapped->posted / mapped->row;
         if (is_worker(work, worker) &&
-            !exposure_post(&mapped->exposures[mapped->posted], own_buffer(work, mapped->posted % mapped->row), manner,
-                           (struct envelope){work->group.name, work->group.rank, TAG_EXPOSURE},
-                           work->group.local_ranks[worker]))
+            !loan_post(&mapped->loans[mapped->posted], own_buffer(work, mapped->posted % mapped->row), manner,
+                       (struct envelope){work->group.name, work->group.rank, TAG_LOAN},
+                       work->group.local_ranks[worker]))
             return false;
     }
     return true;
 }
 
-static bool take_exposures(struct node_work *work)
+static bool take_loans(struct node_work *work)
 {
     struct node_mapped *mapped = work->mapped;
     for (; mapped->taken < mapped->row * work->group.size; mapped->taken++)
-        if (!exposure_take(&mapped->exposed[mapped->taken],
-                           (struct envelope){work->group.name, mapped->taken / mapped->row, TAG_EXPOSURE},
-                           &work->op.outcome))
+        if (!loan_take(&mapped->borrowed[mapped->taken],
+                       (struct envelope){work->group.name, mapped->taken / mapped->row, TAG_LOAN}, &work->op.outcome))
             return false;
     return true;
 }
 
-static const struct exposed *exposed_by(const struct node_work *work, int rank, int column)
+static const struct borrowed *lent_by(const struct node_work *work, int rank, int column)
 {
-    return &work->mapped->exposed[rank * work->mapped->row + column];
+    return &work->mapped->borrowed[rank * work->mapped->row + column];
 }
 
 /* The one context in which all of them are mapped, or NULL. */
 static struct cuda_context *common_context(const struct node_mapped *mapped)
 {
     struct cuda_context *cuda = NULL;
-    for (const struct exposed *exposed = mapped->exposed; exposed < mapped->exposed + mapped->taken; exposed++) {
-        if (exposed->bytes && (!exposed->mapped.cuda || (cuda && cuda != exposed->mapped.cuda)))
+    for (const struct borrowed *borrowed = mapped->borrowed; borrowed < mapped->borrowed + mapped->taken; borrowed++) {
+        if (borrowed->bytes && (!borrowed->mapped.cuda || (cuda && cuda != borrowed->mapped.cuda)))
             return NULL;
-        cuda = exposed->bytes ? exposed->mapped.cuda : cuda;
+        cuda = borrowed->bytes ? borrowed->mapped.cuda : cuda;
     }
     return cuda;
 }
@@ -117,11 +116,11 @@ static bool sizes_agree(const struct node_work *work)
 {
     int size = work->group.size;
     for (int rank = 0; rank < size; rank++) {
-        if (work->shares && (exposed_by(work, rank, SEND)->bytes != node_work_data(work, SEND)->bytes ||
-                             exposed_by(work, rank, RECV)->bytes != output_bytes(work, rank)))
+        if (work->shares && (lent_by(work, rank, SEND)->bytes != node_work_data(work, SEND)->bytes ||
+                             lent_by(work, rank, RECV)->bytes != output_bytes(work, rank)))
             return false;
         for (int peer = 0; !work->shares && peer < size; peer++)
-            if (exposed_by(work, rank, peer)->bytes != exposed_by(work, peer, size + rank)->bytes)
+            if (lent_by(work, rank, peer)->bytes != lent_by(work, peer, size + rank)->bytes)
                 return false;
     }
     return true;
@@ -132,8 +131,8 @@ static enum status queue_moves(const struct node_work *work)
     enum status status = STATUS_OK;
     int size = work->group.size;
     for (int pair = 0; pair < size * size && status == STATUS_OK; pair++) {
-        const struct exposed *from = exposed_by(work, pair / size, pair % size),
-                             *to = exposed_by(work, pair % size, size + pair / size);
+        const struct borrowed *from = lent_by(work, pair / size, pair % size),
+                              *to = lent_by(work, pair % size, size + pair / size);
         if (to->mapped.data != from->mapped.data)
             status = copy_bytes(work->mapped->cuda, COPY_ON_DEVICE, to->mapped.data, from->mapped.data, from->bytes);
     }
@@ -149,10 +148,10 @@ static enum status queue_reduction(const struct node_work *work, int share, size
         for (int rank = 0; rank < work->group.size; rank++) {
             if (rank < terms)
                 argument.sources[argument.source_count++] =
-                    (uintptr_t)exposed_by(work, rank, SEND)->mapped.data + work->shares[share].offset;
+                    (uintptr_t)lent_by(work, rank, SEND)->mapped.data + work->shares[share].offset;
             if (node_work_terms(work, rank, share) == terms)
                 argument.targets[argument.target_count++] =
-                    (uintptr_t)exposed_by(work, rank, RECV)->mapped.data + node_work_place(work, share);
+                    (uintptr_t)lent_by(work, rank, RECV)->mapped.data + node_work_place(work, share);
         }
         if (argument.target_count && argument.count)
             status = reduce_queue(work->mapped->cuda, &argument);
@@ -181,24 +180,24 @@ static bool can_work(const struct node_work *work, struct cuda_context *cuda)
            (!is_small(work) || (!cuda_time_sliced(cuda) && cuda_idle_but_for_shim(cuda) && reduce_has_kernel(cuda)));
 }
 
-static void answer(struct node_work *work, enum exposure_answer answer)
+static void answer(struct node_work *work, enum loan_answer answer)
 {
     for (int i = 0; i < work->mapped->taken; i++)
-        exposure_answer(&work->mapped->exposed[i], answer);
+        loan_answer(&work->mapped->borrowed[i], answer);
     work->mapped->state = ANSWERED;
 }
 
 static void answer_with(struct node_work *work, enum status status)
 {
     outcome_note(&work->op.outcome, status);
-    answer(work, status == STATUS_OK ? EXPOSURE_DONE : EXPOSURE_FAILED);
+    answer(work, status == STATUS_OK ? LOAN_DONE : LOAN_FAILED);
 }
 
 static void begin_work(struct node_work *work)
 {
     struct node_mapped *mapped = work->mapped;
     if (!can_work(work, mapped->cuda = common_context(mapped))) {
-        answer(work, EXPOSURE_DECLINED);
+        answer(work, LOAN_DECLINED);
         return;
     }
     trace_push("gpuferry node collective");
@@ -210,22 +209,22 @@ static void begin_work(struct node_work *work)
         answer_with(work, stream_settle(mapped->cuda, status));
 }
 
-/* A worker gives all ranks one answer, and declines wherever one of them could expose nothing. */
-static enum exposure_answer answer_of(const struct node_mapped *mapped, struct exposure *row)
+/* A worker gives all ranks one answer, and declines wherever one of them could lend nothing. */
+static enum loan_answer answer_of(const struct node_mapped *mapped, struct loan *row)
 {
-    enum exposure_answer weightiest = EXPOSURE_DONE;
+    enum loan_answer weightiest = LOAN_DONE;
     for (int column = 0; column < mapped->row; column++) {
-        enum exposure_answer answer = exposure_poll(&row[column]);
+        enum loan_answer answer = loan_poll(&row[column]);
         weightiest = answer > weightiest ? answer : weightiest;
     }
     return weightiest;
 }
 
-static void note_answer(struct node_work *work, int worker, enum exposure_answer answer)
+static void note_answer(struct node_work *work, int worker, enum loan_answer answer)
 {
-    if (answer == EXPOSURE_DECLINED)
+    if (answer == LOAN_DECLINED)
         return;
-    if (answer == EXPOSURE_FAILED)
+    if (answer == LOAN_FAILED)
         outcome_note(&work->op.outcome, status_fail(STATUS_FAILED, "That rank's own message gives the cause.",
                                                     "another rank's GPU work failed"));
     work->group.mapped = work->moved = true;
@@ -237,8 +236,8 @@ bool node_mapped_step(struct node_work *work)
 {
     struct node_mapped *mapped = work->mapped;
     enum status status;
-    bool posted = post_exposures(work);
-    if (mapped->state == GATHERING && take_exposures(work))
+    bool posted = post_loans(work);
+    if (mapped->state == GATHERING && take_loans(work))
         begin_work(work);
     if (mapped->state == WORKING && stream_reached(mapped->cuda, mapped->ticket, &status))
         answer_with(work, status);
@@ -247,8 +246,8 @@ bool node_mapped_step(struct node_work *work)
     for (int worker = 0; worker < work->group.size; worker++) {
         if (!is_worker(work, worker))
             continue;
-        enum exposure_answer answer = answer_of(mapped, &mapped->exposures[(ptrdiff_t)worker * mapped->row]);
-        if (answer == EXPOSURE_PENDING)
+        enum loan_answer answer = answer_of(mapped, &mapped->loans[(ptrdiff_t)worker * mapped->row]);
+        if (answer == LOAN_PENDING)
             return false;
         note_answer(work, worker, answer);
     }

@@ -1,5 +1,5 @@
 /*
- * The first try at a reduction, or at a move that rank 0 makes alone: every rank exposes its buffers to the workers,
+ * The first try at a reduction, or at a move that rank 0 makes alone: every rank lends its buffers to the workers,
  * which read and write them in place. A worker that cannot reach them all declines, and writes nothing.
  */
 #ifndef GPUFERRY_MPI_COLL_NODE_MAPPED_H
