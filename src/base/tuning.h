@@ -33,6 +33,10 @@
  */
 #define NODE_COLL_MIN ((size_t)256 << 10)
 
+/* No program starts this many collectives before some rank has started the first. Until then reductions may be staged.
+ */
+#define BALLOTS_TO_ACQUAINT 1024
+
 /* A collective's block that cannot be pulled in place goes in such pieces, so that several fit the arena or the slots.
  */
 #define COLL_PIECE ((size_t)8 << 20)

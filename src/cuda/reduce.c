@@ -7,6 +7,8 @@
 
 #include "cuda/reduce.h"
 
+#include <fenv.h>
+
 #include "base/tuning.h"
 #include "cuda/copy.h"
 #include "cuda/kernel.h"
@@ -26,10 +28,20 @@ static void set_grain(struct reduce_argument *argument)
     argument->grain = (uint32_t)(bits & -bits);
 }
 
+static __attribute__((noinline)) void reduce_all(const struct reduce_argument *argument)
+{
+    reduce_thread(argument, 0, 1);
+}
+
+/* The kernel neither flushes to zero nor traps, as this thread may have been told to. */
 void reduce_by_cpu(struct reduce_argument *argument)
 {
+    fenv_t environment;
     set_grain(argument);
-    reduce_thread(argument, 0, 1);
+    fegetenv(&environment);
+    fesetenv(FE_DFL_ENV);
+    reduce_all(argument);
+    fesetenv(&environment);
 }
 
 /* `host` has room for a piece of each source, and the first of them takes the result. */

@@ -5,6 +5,7 @@
 #include "node/ballot.h"
 
 #include "base/table.h"
+#include "base/tuning.h"
 #include "node/inbox.h"
 #include "node/record.h"
 #include "node/segment.h"
@@ -163,15 +164,25 @@ enum ballot_result ballot_result(struct ballot *ballot)
     return is_decided(ballot) ? read_verdict(ballot) : BALLOT_OPEN;
 }
 
-void ballot_note_all_came(struct ballot *ballot, uint64_t number)
+static bool get_acquainted(struct ballot *ballot, uint64_t ballots_since)
 {
     struct ballot_box *box = ballot->box;
-    if (ballot->acquainted)
-        return;
+    if (ballot->acquainted || !ballot->joined)
+        return ballot->acquainted;
     spinlock_take(&box->lock);
-    if (box->joined == ballot->voters && box->last_join <= number)
-        ballot->acquainted = true;
+    ballot->acquainted = box->joined == ballot->voters && box->last_join + ballots_since <= ballot->number;
     spinlock_drop(&box->lock);
+    return ballot->acquainted;
+}
+
+bool ballot_is_acquainted(struct ballot *ballot)
+{
+    return get_acquainted(ballot, BALLOTS_TO_ACQUAINT);
+}
+
+void ballot_note_all_came(struct ballot *ballot)
+{
+    get_acquainted(ballot, 0);
 }
 
 void ballot_close(struct ballot *ballot)

@@ -11,7 +11,6 @@
 #ifndef GPUFERRY_NODE_BALLOT_H
 #define GPUFERRY_NODE_BALLOT_H
 
-#include <stdatomic.h>
 #include <stdbool.h>
 #include <stdint.h>
 
@@ -20,8 +19,7 @@ struct ballot {
     struct ballot_box *box;
     uint64_t comm, number;
     int voters;
-    bool joined, retracted;
-    atomic_bool acquainted; /* see ballot_note_all_came */
+    bool joined, retracted, acquainted;
 
     /* Once the result is yes: what the deciding rank took the call for, and what else it has decided. */
     bool carried;
@@ -76,10 +74,11 @@ enum ballot_result ballot_result(struct ballot *ballot);
 uint64_t ballot_name(const struct ballot *ballot);
 
 /*
- * For the end of a collective that no rank can finish before all have begun it. If all had joined by then, this rank is
- * acquainted with them from here on. Unlike a look into the box, that does not depend on timing. Thread-safe.
+ * Whether all ranks have joined, in a way that is the same on each and on every run, as a mere look into the box is
+ * not. That is from the end of a blocking call that none can leave before all have come, or else long after.
  */
-void ballot_note_all_came(struct ballot *ballot, uint64_t number);
+bool ballot_is_acquainted(struct ballot *ballot);
+void ballot_note_all_came(struct ballot *ballot);
 
 /* For a rank that may have lost count: all later ballots of the communicator, or of every one, end in no. */
 void ballot_close(struct ballot *ballot);

@@ -70,7 +70,9 @@ static bool pull(struct node_recv *recv, struct buffer *buffer, size_t bytes, st
         !record_change_state(record, RECORD_PULLABLE, RECORD_PULLING))
         return false;
     struct mapped mapped;
-    enum status status = import_find(record_owner(record), record->grant, record->offset, bytes, &mapped);
+    enum status status = record->grant == GRANT_NONE
+                             ? STATUS_UNSUPPORTED
+                             : import_find(record_owner(record), record->grant, record->offset, bytes, &mapped);
     if (status == STATUS_UNSUPPORTED) {
         recv->refused_at = clock_now();
         record_set_state(record, RECORD_REFUSED);
@@ -83,10 +85,13 @@ static bool pull(struct node_recv *recv, struct buffer *buffer, size_t bytes, st
     return true;
 }
 
-/* The one case in which a receiver needs its sender's shim. It ends in an error, and not a hang, if that never runs. */
+/*
+ * The one case in which a receiver needs its sender's shim. It ends in an error, and not a hang, if that never runs. In
+ * a collective it always does.
+ */
 static bool give_up(struct node_recv *recv, struct outcome *outcome)
 {
-    if (clock_now() < recv->refused_at + REFUSAL_DEADLINE ||
+    if (recv->record->envelope.tag < 0 || clock_now() < recv->refused_at + REFUSAL_DEADLINE ||
         !record_change_state(recv->record, RECORD_REFUSED, RECORD_PULLING))
         return false;
     recv->pulled = true;

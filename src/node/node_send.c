@@ -33,7 +33,7 @@ static void let_go(struct node_send *send)
         download_discard(&send->download, send->buffer);
     if (send->packing)
         buffer_abandon(send->buffer);
-    if (send->granted && !node_send_is_to_self(send))
+    if (send->granted && !node_send_is_to_self(send) && send->grant != GRANT_NONE)
         grant_release(send->grant);
     if (send->has_reserve)
         spill_give(send->reserve, send->buffer->bytes);
@@ -58,12 +58,20 @@ static bool reserve_spill(struct node_send *send)
     return spill_room_is_ample() || take_reserve(send);
 }
 
+/* Whether it waits for its receiver, however late that is. */
+static bool is_patient(const struct node_send *send)
+{
+    return send->attended && (send->buffer->bytes > EAGER_MAX || send->grant == GRANT_NONE);
+}
+
+/* Such a receiver can map on the spot, which is worth it unless the allocation will soon be gone. */
 static bool grant(struct node_send *send, const struct memory *memory, const char *data, bool lasting)
 {
     struct cuda_context *cuda = send->buffer->cuda;
     send->granted = node_send_is_to_self(send) ||
-                    (send->attended ? grant_hold(send->receiver, cuda, memory, &send->grant)
-                                    : grant_acquire(send->receiver, cuda, memory, lasting ? NULL : data, &send->grant));
+                    (is_patient(send) && (lasting || !grant_sees_short_lives())
+                         ? grant_hold(send->receiver, cuda, memory, &send->grant)
+                         : grant_acquire(send->receiver, cuda, memory, lasting ? NULL : data, &send->grant));
     if (!send->granted)
         return false;
     send->record->grant = send->grant;
@@ -148,6 +156,15 @@ const char *node_send_by_slot(struct node_send *send)
 const char *node_send_by_spill(struct node_send *send)
 {
     return use_download(send, download_open_spill(&send->download, send->buffer), "no shared memory is left");
+}
+
+const char *node_send_on_request(struct node_send *send)
+{
+    ASSERT(send->attended);
+    send->granted = true;
+    send->record->grant = send->grant = GRANT_NONE;
+    record_set_state(send->record, RECORD_PULLABLE);
+    return NULL;
 }
 
 bool node_send_backs_off(int receiver, size_t bytes)
@@ -294,11 +311,15 @@ static bool spill_is_due(struct node_send *send, bool urgent)
     return true;
 }
 
-static void begin_spill(struct node_send *send, struct outcome *outcome)
+static void begin_spill(struct node_send *send, bool asked, struct outcome *outcome)
 {
-    pull_backoff[send->receiver] = PULL_BACKOFF_MESSAGES;
     enum status status = STATUS_OK;
-    if (!download_open_slot(&send->download, send->buffer))
+    bool in_slot = download_open_slot(&send->download, send->buffer);
+    if (!in_slot && send->attended && !asked)
+        return;
+    if (!is_patient(send))
+        pull_backoff[send->receiver] = PULL_BACKOFF_MESSAGES;
+    if (!in_slot)
         status = take_reserve(send) ? download_open_spill_at(&send->download, send->buffer, send->reserve)
                                     : status_no_memory("a message that waits for its receiver");
     if (!(send->downloading = status == STATUS_OK))
@@ -315,8 +336,9 @@ enum node_send_state node_send_poll(struct node_send *send, bool hurry, struct o
     if (state == RECORD_PULLED) {
         node_send_close(send);
     } else if (awaits_sender(state)) {
-        if ((!send->attended || state == RECORD_REFUSED) && spill_is_due(send, hurry || state == RECORD_REFUSED))
-            begin_spill(send, outcome);
+        bool asked = state == RECORD_REFUSED;
+        if ((asked || !is_patient(send)) && spill_is_due(send, hurry || asked))
+            begin_spill(send, asked, outcome);
     } else if (state != RECORD_PULLING) {
         outcome_note(outcome, segment_corrupt("record"));
         let_go(send);

@@ -23,7 +23,7 @@ struct node_send {
     bool packing;     /* into `copy`, until `ticket` is reached */
     bool has_reserve; /* `reserve` is a place to spill to, should the receiver not pull */
     bool spill_tried;
-    bool attended; /* set before a route: the receiver is sure to come, so it maps on the spot, and is waited for */
+    bool attended; /* set before a route: both ranks are sure to come to it, as in a collective */
     uint64_t reserve;
     struct scratch copy; /* what is pulled in place of the buffer */
     uint64_t ticket;
@@ -43,6 +43,9 @@ const char *node_send_by_pull(struct node_send *send);
 const char *node_send_by_arena(struct node_send *send);
 const char *node_send_by_slot(struct node_send *send);
 const char *node_send_by_spill(struct node_send *send);
+
+/* In place of a spill, for a send that is attended: it takes no room until the receiver has come and asked for it. */
+const char *node_send_on_request(struct node_send *send);
 
 /* Whether this many bytes had better not be left for `receiver` to pull, as it did not come for the last ones. */
 bool node_send_backs_off(int receiver, size_t bytes);
@@ -68,7 +71,7 @@ bool node_send_is_awaited(const struct node_send *send);
 /*
  * Whether the sender's buffer is free again. The receiver may be in a call that never reaches its shim, so data that
  * has waited about as long as it takes to copy is spilled to shared memory; with `hurry`, at once. A spill takes
- * node_send_step again.
+ * node_send_step again. One that is attended is spilled only to a slot and if it is small, unless the receiver asks.
  */
 enum node_send_state { NODE_SEND_AWAITS_PULL, NODE_SEND_SPILLS, NODE_SEND_DONE };
 enum node_send_state node_send_poll(struct node_send *send, bool hurry, struct outcome *outcome);

@@ -100,6 +100,8 @@ enum grant_state {
     GRANT_REVOKED, /* the receiver is to close its mapping and free the grant */
 };
 
+#define GRANT_NONE UINT32_MAX /* in a record whose receiver has to ask for the data, by refusing it */
+
 /* Lets one receiver map one of the sender's allocations. */
 struct grant {
     _Atomic uint32_t state;

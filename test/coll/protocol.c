@@ -23,7 +23,6 @@ static MPI_Comm warmed_up(MPI_Comm comm)
 {
     char *data = device_alloc(KIND_DEVICE, MIB);
     OK(MPI_Bcast(data, MIB, MPI_BYTE, 0, comm));
-    OK(MPI_Comm_set_errhandler(comm, MPI_ERRORS_RETURN));
     device_free(KIND_DEVICE, data);
     return comm;
 }
@@ -369,23 +368,103 @@ static void many_communicators(void)
     OK(MPI_Comm_free(&comm));
 }
 
-/* With no large call to begin with, the first reduction is the MPI's, and the second the node's, on every run. */
-static void second_call(void)
+static void sum_up(MPI_Comm comm, float *data, int count, bool blocking)
 {
-    enum { COUNT = 500 };
-    float *data = device_alloc(KIND_DEVICE, sizeof(float[COUNT]));
-    for (int round = 0; round < 20; round++) {
+    MPI_Request request = MPI_REQUEST_NULL;
+    fill_terms(data, count, 0);
+    OK(blocking ? MPI_Allreduce(MPI_IN_PLACE, data, count, MPI_FLOAT, MPI_SUM, comm)
+                : MPI_Iallreduce(MPI_IN_PLACE, data, count, MPI_FLOAT, MPI_SUM, comm, &request));
+    OK(MPI_Wait(&request, NO_STATUS));
+}
+
+/* With no large call to begin with, reductions are the MPI's until a blocking call, or else until there have been many.
+ */
+static void first_calls(void)
+{
+    enum { COUNT = 500, MANY = 1024 };
+    float *data = device_alloc(KIND_DEVICE, sizeof(float[COUNT])), by_mpi[COUNT];
+    for (int round = 0; round < 9; round++) {
         MPI_Comm comm;
-        MPI_Request request = MPI_REQUEST_NULL;
         OK(MPI_Comm_dup(WORLD, &comm));
-        for (int call = 0; call < 2; call++) {
-            fill_terms(data, COUNT, call);
-            OK(round % 2 ? MPI_Iallreduce(MPI_IN_PLACE, data, COUNT, MPI_FLOAT, MPI_SUM, comm, &request)
-                         : MPI_Allreduce(MPI_IN_PLACE, data, COUNT, MPI_FLOAT, MPI_SUM, comm));
-            OK(MPI_Wait(&request, NO_STATUS));
+        sum_up(comm, by_mpi, COUNT, false);
+        for (int call = 0; call < (round == 0 ? MANY : 3); call++) {
+            sum_up(comm, data, COUNT, false);
+            float *found = device_read(data, sizeof by_mpi);
+            for (int i = 0; i < COUNT; i++)
+                EXPECT(found[i] == by_mpi[i]);
+            free(found);
         }
-        expect_sums(data, 0, COUNT, size, 1);
+        if (round % 2)
+            sum_up(comm, data, COUNT, true);
+        else if (round)
+            OK(MPI_Barrier(comm));
+        sum_up(comm, data, COUNT, round % 4 == 3);
+        expect_sums(data, 0, COUNT, size, 0);
         OK(MPI_Comm_free(&comm));
+    }
+    device_free(KIND_DEVICE, data);
+}
+
+/* While the root is away, a sender gets no further than its slots reach. */
+static void flow_control(void)
+{
+    enum { CALLS = 80 };
+    static MPI_Request requests[CALLS];
+    MPI_Comm comm = new_comm();
+    char *out = device_alloc(KIND_DEVICE, MIB), *in = device_alloc(KIND_DEVICE, (size_t)size * MIB);
+    device_fill(out, MIB, block_seed(rank, 0));
+    if (rank == 0)
+        meet_unseen();
+    for (int call = 0; call < CALLS; call++) {
+        OK(MPI_Igather(out, MIB, MPI_BYTE, in, MIB, MPI_BYTE, 0, comm, &requests[call]));
+        if (rank == 0)
+            OK(MPI_Wait(&requests[call], NO_STATUS));
+    }
+    for (int look = 0, done = 0; rank != 0 && look < 200; look++) {
+        device_sleep(as_pointer(1));
+        OK(MPI_Request_get_status(requests[CALLS - 1], &done, NO_STATUS));
+        EXPECT(!done);
+    }
+    if (rank != 0)
+        meet_unseen();
+    OK(MPI_Waitall(CALLS, requests, MPI_STATUSES_IGNORE));
+    if (rank == 0)
+        expect_blocks(in, MIB);
+    device_free(KIND_DEVICE, in);
+    device_free(KIND_DEVICE, out);
+    OK(MPI_Comm_free(&comm));
+}
+
+/* MPICH fails a broadcast that is shorter than a rank expects, on that rank alone. By then the root is ahead. */
+static void failure_in_mpi(void)
+{
+    enum { BYTES = 64 };
+    MPI_Comm comm = new_comm();
+    char host[2 * BYTES] = "", *data = device_alloc(KIND_DEVICE, BYTES);
+    if (rank != 0)
+        meet_unseen();
+    MPI_Bcast(host, rank == 0 ? BYTES : 2 * BYTES, MPI_BYTE, 0, comm);
+    for (unsigned call = 1; call <= 3; call++) {
+        device_fill(data, BYTES, rank == 0 ? call : 0);
+        OK(MPI_Bcast(data, BYTES, MPI_BYTE, 0, comm));
+        EXPECT_PATTERN(data, BYTES, call);
+        if (rank == 0 && call == 1)
+            meet_unseen();
+    }
+    OK(MPI_Comm_free(&comm));
+
+    /* What the MPI makes of one buffer on both sides, and of no datatype, it makes of them on a device too. */
+    for (int mistake = 0; mistake < 2; mistake++) {
+        int classes[2], none[RANKS_MAX] = {0};
+        for (int on_device = 0; on_device < 2; on_device++) {
+            char *buffer = on_device ? data : host;
+            comm = new_comm();
+            classes[on_device] =
+                class_of(mistake ? MPI_Allgatherv(buffer, 0, MPI_DATATYPE_NULL, buffer + 1, none, none, MPI_BYTE, comm)
+                                 : MPI_Allreduce(buffer, buffer, 4, MPI_INT, MPI_SUM, comm));
+            OK(MPI_Comm_free(&comm));
+        }
+        EXPECT_EQ(classes[1], classes[0]);
     }
     device_free(KIND_DEVICE, data);
 }
@@ -457,19 +536,28 @@ static __attribute__((unused)) void halves(void)
 int main(int argc, char **argv)
 {
     static const struct scene scenes[] = {
-        {"rank-order", rank_order}, {"crowd", crowd},
-        {"elsewhere", elsewhere},   {"far-ahead", far_ahead},
-        {"eager-root", eager_root}, {"host-follows", host_follows},
-        {"persistent", persistent}, {"pieces", pieces},
-        {"mistakes", mistakes},     {"many-communicators", many_communicators},
+        {"rank-order", rank_order},
+        {"crowd", crowd},
+        {"elsewhere", elsewhere},
+        {"far-ahead", far_ahead},
+        {"eager-root", eager_root},
+        {"host-follows", host_follows},
+        {"persistent", persistent},
+        {"pieces", pieces},
+        {"mistakes", mistakes},
+        {"many-communicators", many_communicators},
 #ifdef MPIX_C_FLOAT16
         {"float16", halves},
 #endif
-        {"transposes", transposes}, {"second-call", second_call},
+        {"transposes", transposes},
+        {"first-calls", first_calls},
+        {"flow-control", flow_control},
+        {"failure-in-mpi", failure_in_mpi},
     };
     OK(MPI_Init(&argc, &argv));
     rank = rank_in(WORLD);
     size = size_of(WORLD);
+    OK(MPI_Comm_set_errhandler(WORLD, MPI_ERRORS_RETURN));
     EXPECT(size >= 2 && size <= RANKS_MAX);
     device_start(rank);
     scenes_play(scenes, LENGTH(scenes), argv + 1);

@@ -1,4 +1,5 @@
-/* Reductions of 16-bit floating-point numbers, against exact arithmetic. */
+/* The arithmetic of reductions. */
+#include <fenv.h>
 #include <math.h>
 
 #include "cuda/reduce.h"
@@ -88,4 +89,34 @@ static void halves(void)
     device_free(KIND_DEVICE, device);
 }
 
-const struct named_case reduce_cases[] = {{"halves", halves}, {0}};
+/* The CPU gives the kernel's bits whatever its own rounding mode is, and its NaNs. */
+static void as_the_kernel(void)
+{
+    const float terms[2][2] = {{1, INFINITY}, {0x1p-30F, -INFINITY}};
+    uint32_t by_cpu[2], by_kernel[2];
+    struct cuda_context *cuda = start_gpu();
+    char *device = device_alloc(KIND_DEVICE, sizeof terms);
+    struct reduce_argument argument = {.reduction = {REDUCE_SUM, REDUCE_REAL, sizeof(float), 0},
+                                       .source_count = 2,
+                                       .target_count = 1,
+                                       .count = 2,
+                                       .sources = {(uintptr_t)device, (uintptr_t)device + sizeof *terms},
+                                       .targets = {(uintptr_t)device}};
+    device_copy(device, terms, sizeof terms);
+    EXPECT(reduce_has_kernel(cuda));
+    OK(stream_settle(cuda, reduce_launch(cuda, &argument)));
+    device_copy(by_kernel, device, sizeof by_kernel);
+
+    argument.sources[0] = (uintptr_t)terms[0];
+    argument.sources[1] = (uintptr_t)terms[1];
+    argument.targets[0] = (uintptr_t)by_cpu;
+    OK(fesetround(FE_UPWARD));
+    reduce_by_cpu(&argument);
+    EXPECT_EQ(fegetround(), FE_UPWARD);
+    OK(fesetround(FE_TONEAREST));
+    EXPECT_EQ(by_cpu[0], by_kernel[0]);
+    EXPECT_EQ(by_cpu[1], by_kernel[1]);
+    device_free(KIND_DEVICE, device);
+}
+
+const struct named_case reduce_cases[] = {{"halves", halves}, {"as-the-kernel", as_the_kernel}, {0}};

@@ -3,6 +3,7 @@
 
 declare -A VARIANTS=(
     [mps]="SIMCUDA_MPS=1"
+    [apart]="SIMCUDA_DEVICES=2"
     [staged]="GPUFERRY_IPC=off SIMCUDA_OLD_IPC=1"
 )
 

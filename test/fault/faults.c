@@ -128,8 +128,10 @@ static bool play(struct stage *stage, bool with_fault, bool lasting)
 static bool play_afresh(struct stage *stage, bool lasting)
 {
     if (stage->scene->flags & NEW_CONTEXT) {
-        OK(cuDevicePrimaryCtxReset(0));
-        device_start(0);
+        CUdevice device;
+        OK(cuCtxGetDevice(&device));
+        OK(cuDevicePrimaryCtxReset(device));
+        device_start(stage->rank);
     }
     stage_open(stage);
     if (!(stage->scene->flags & NEW_BUFFERS))
@@ -221,7 +223,7 @@ static void start(int rank, bool victim)
     OK(MPI_Comm_create_errhandler(count_comm_error, &handler));
     OK(MPI_Comm_set_errhandler(MPI_COMM_WORLD, handler));
     OK(MPI_Errhandler_free(&handler));
-    device_start(0);
+    device_start(rank);
 }
 
 static void finish(int rank)

@@ -98,16 +98,18 @@ KERNEL_FUNCTION double reduce_double(uint64_t bits)
     return number;
 }
 
-/* `how` is '+', '-' or '*'. Each step is rounded to the type, as the CPU's would be. */
+/* `how` is '+', '-' or '*'. Each step is rounded to the type, as the CPU's would be. Each makes NaNs of its own. */
 KERNEL_FUNCTION uint64_t reduce_real(uint64_t a, char how, uint64_t b, uint32_t width)
 {
     uint64_t bits = 0;
     if (width == sizeof(float)) {
         float x = reduce_float(a), y = reduce_float(b), result = how == '+' ? x + y : how == '-' ? x - y : x * y;
         __builtin_memcpy(&bits, &result, sizeof result);
+        bits = __builtin_isnan(result) ? 0x7fc00000 : bits;
     } else {
         double x = reduce_double(a), y = reduce_double(b), result = how == '+' ? x + y : how == '-' ? x - y : x * y;
         __builtin_memcpy(&bits, &result, sizeof result);
+        bits = __builtin_isnan(result) ? 0x7ff8000000000000 : bits;
     }
     return bits;
 }

@@ -192,6 +192,8 @@ static const char *find_objection(struct election *election)
         return refusal ? refusal : OTHERS_SAY_NO;
     if (election->choice.facts.foreign_type)
         return refusal;
+    if (node_blocks_are_doubtful(election->call, &election->plan))
+        return "the MPI may find fault with its arguments";
     prepare(election, &status); /* this also tells the node of the rank's GPU */
     if (!election->node)
         return "its buffers could not be opened";
@@ -199,8 +201,9 @@ static const char *find_objection(struct election *election)
         join(election->comm);
     if (!ballot->joined)
         return "this rank lacks the same-node transport, a helper thread, or room under ulimit -f";
-    if (election->plan.operation == OPERATION_REDUCE && election->kind != BALLOT_SUMMONS && !ballot->acquainted)
-        return "the ranks have yet to finish a collective to which all brought device memory";
+    if (election->plan.operation == OPERATION_REDUCE && election->kind != BALLOT_SUMMONS &&
+        !ballot_is_acquainted(ballot))
+        return "no blocking call has yet shown that every rank brings device memory";
     if (!election->bytes)
         election->choice.facts.bytes = node_work_bytes(&election->node->work);
     return test_route(election, &alone);
@@ -213,7 +216,8 @@ static const char *hold_ballot(struct election *election)
     const char *refusal = pointer_devices_possible() ? find_objection(election) : OTHERS_SAY_NO;
     if (!ballot->joined && election->kind != BALLOT_SUMMONS)
         return refusal;
-    enum ballot_result result = ballot_cast(ballot, (struct vote){election->kind, refusal ? 0 : signature_of(election), !refusal});
+    enum ballot_result result =
+        ballot_cast(ballot, (struct vote){election->kind, refusal ? 0 : signature_of(election), !refusal});
     if (result == BALLOT_TO_DECIDE) {
         bool alone;
         refusal = test_route(election, &alone);
@@ -249,9 +253,6 @@ static int run_on_node(struct election *election)
         return error == MPI_SUCCESS ? error_raise(call->comm, status) : error_raise_class(call->comm, error);
     }
 
-    if (election->kind == BALLOT_SUMMONS)
-        ballot_note_all_came(ballot, ballot->number);
-    node->all_come_to = needs_all(election) ? ballot->number : 0;
     node->work.alone = ballot->terms & TERMS_ALONE;
     election->choice.facts.bytes = node_work_bytes(&node->work);
     if (node->work.cuda || call->form == FORM_PERSISTENT)
@@ -264,13 +265,27 @@ static void close_ballot(void *comm)
     ballot_close(&((struct communicator *)comm)->ballot);
 }
 
-/* The MPI may have refused the call on this rank alone, and whether the others have counted it is then unknown. */
-static int note_result(struct communicator *comm, int rc, bool took_part)
+static bool is_wrong_argument(int rc)
 {
-    if (rc != MPI_SUCCESS && !took_part && !error_is(rc, MPI_ERR_TRUNCATE)) {
+    const int classes[] = {MPI_ERR_BUFFER, MPI_ERR_COUNT, MPI_ERR_TYPE,     MPI_ERR_COMM,
+                           MPI_ERR_ROOT,   MPI_ERR_OP,    MPI_ERR_TOPOLOGY, MPI_ERR_ARG};
+    for (size_t i = 0; i < sizeof classes / sizeof *classes; i++)
+        if (error_is(rc, classes[i]))
+            return true;
+    return false;
+}
+
+/*
+ * A call that the MPI has not begun does not count. Whether the other ranks have counted a failed one is unknown, so
+ * nothing more is decided for the node.
+ */
+static int note_result(const struct collective *call, struct communicator *comm, int rc, int fate)
+{
+    if (rc == MPI_SUCCESS || fate == FATE_DONE || error_is(rc, MPI_ERR_TRUNCATE))
+        return rc;
+    if (call->form != FORM_BLOCKING || fate == FATE_NOT_CALLED || is_wrong_argument(rc))
         ballot_retract(&comm->ballot);
-        close_ballot(comm);
-    }
+    close_ballot(comm);
     return rc;
 }
 
@@ -282,12 +297,9 @@ static int run_in_mpi(struct election *election, const char *refusal)
     node_request_abandon(election->node);
     election->node = NULL;
     election->choice.refusals[ROUTE_NODE_COLLECTIVE] = refusal;
-    plan->all_come_to = comm->ballot.joined && needs_all(election) ? comm->ballot.number : 0;
     progress_hand_over();
     int rc = collective_through_mpi(call, plan, &election->choice);
-    if (rc == MPI_SUCCESS && plan->all_come_to && call->form == FORM_BLOCKING)
-        ballot_note_all_came(&comm->ballot, plan->all_come_to);
-    return note_result(comm, rc, plan->took_part);
+    return note_result(call, comm, rc, plan->fate);
 }
 
 static __attribute__((noinline)) int elect(const struct collective *call, struct communicator *comm, size_t bytes)
@@ -297,7 +309,11 @@ static __attribute__((noinline)) int elect(const struct collective *call, struct
     plan_make(call, &election.plan);
     election.choice.facts.operation = election.plan.operation;
     const char *refusal = hold_ballot(&election);
-    return refusal ? run_in_mpi(&election, refusal) : run_on_node(&election);
+    int rc = refusal ? run_in_mpi(&election, refusal) : run_on_node(&election);
+    if (rc == MPI_SUCCESS &&
+        ((!refusal && election.kind == BALLOT_SUMMONS) || (call->form == FORM_BLOCKING && needs_all(&election))))
+        ballot_note_all_came(&comm->ballot);
+    return rc;
 }
 
 static int take_part(const struct collective *call, struct communicator *comm)
@@ -305,7 +321,8 @@ static int take_part(const struct collective *call, struct communicator *comm)
     if (pointer_devices_possible() || call->form == FORM_PERSISTENT)
         return elect(call, comm, even_bytes(call, comm));
     size_t bytes = may_summon(call) ? even_bytes(call, comm) : 0;
-    return bytes >= NODE_COLL_MIN ? elect(call, comm, bytes) : note_result(comm, call->invoke(call), false);
+    return bytes >= NODE_COLL_MIN ? elect(call, comm, bytes)
+                                  : note_result(call, comm, call->invoke(call), FATE_UNKNOWN);
 }
 
 int coll_node_run(const struct collective *call)

@@ -3,7 +3,6 @@
 #include <stdlib.h>
 
 #include "mpi/coll/plan.h"
-#include "mpi/core/comm.h"
 #include "mpi/core/error.h"
 #include "mpi/core/handle_ref.h"
 #include "mpi/core/request.h"
@@ -17,7 +16,6 @@ struct coll_request {
     struct stage stages[SIDES];
     bool direct;
     MPI_Comm comm;
-    uint64_t all_come_to; /* as in the plan */
 };
 
 static void close_stages(void *owner)
@@ -92,10 +90,6 @@ static int start(void *owner)
 static bool deliver(void *owner, int rc, enum status *status)
 {
     struct coll_request *coll = owner;
-    struct communicator *comm = rc == MPI_SUCCESS && coll->all_come_to ? comm_find(coll->comm) : NULL;
-    if (comm)
-        ballot_note_all_came(&comm->ballot, coll->all_come_to);
-    coll->all_come_to = 0;
     return rc != MPI_SUCCESS || coll->direct || stage_upload_step(&coll->stages[RECV], status);
 }
 
@@ -115,14 +109,15 @@ static void destroy(void *owner)
 static const struct request_kind collective_kind = {
     .start = start, .deliver = deliver, .raise = raise_failure, .destroy = destroy};
 
-static int run_blocking(struct coll_request *coll, const struct collective *call, bool *took_part)
+static int run_blocking(struct coll_request *coll, const struct collective *call, struct plan *plan)
 {
     int rc = prepare_input(coll);
     if (rc == MPI_SUCCESS && !coll->direct)
         bounce_expect(&coll->stages[RECV].bounce);
-    if (rc == MPI_SUCCESS)
+    if (rc == MPI_SUCCESS) {
         rc = call->invoke(call);
-    *took_part = rc == MPI_SUCCESS;
+        plan->fate = rc == MPI_SUCCESS ? FATE_DONE : FATE_UNKNOWN;
+    }
     return rc != MPI_SUCCESS || coll->direct ? rc : error_raise(coll->comm, stage_upload(&coll->stages[RECV]));
 }
 
@@ -157,15 +152,15 @@ static int run_with_request(struct coll_request *coll, const struct collective *
 static int run_on_device(const struct collective *call, struct plan *plan, const bool on_device[SIDES],
                          struct route_choice *choice)
 {
-    struct coll_request coll = {.comm = call->pattern == PATTERN_REDUCE_LOCAL ? MPI_COMM_NULL : call->comm,
-                                .all_come_to = plan->all_come_to};
+    struct coll_request coll = {.comm = call->pattern == PATTERN_REDUCE_LOCAL ? MPI_COMM_NULL : call->comm};
     struct collective staged = *call;
+    plan->fate = FATE_NOT_CALLED;
     enum status status = open_stages(&coll, call, plan, on_device, choice);
     if (status == STATUS_OK)
         status = redirect(&coll, plan, &staged);
     int rc = error_raise(coll.comm, status);
     if (rc == MPI_SUCCESS && call->form == FORM_BLOCKING)
-        UNDO_IF_THROWN(close_stages, &coll, rc = run_blocking(&coll, &staged, &plan->took_part));
+        UNDO_IF_THROWN(close_stages, &coll, rc = run_blocking(&coll, &staged, plan));
     else if (rc == MPI_SUCCESS)
         rc = run_with_request(&coll, &staged);
     close_stages(&coll);

@@ -57,6 +57,16 @@ int node_blocks_check(const struct collective *call, const struct plan *plan, in
     return error;
 }
 
+bool node_blocks_are_doubtful(const struct collective *call, const struct plan *plan)
+{
+    for (int side = 0; side < SIDES; side++)
+        if (plan->roles[side].blocks && !is_in_place(plan, side) && !plan->sides[side].types &&
+            !type_is_set(plan->sides[side].type))
+            return true;
+    return plan->aliased || (plan->roles[SEND].blocks && plan->roles[RECV].blocks && call->send.buffer &&
+                             call->send.buffer == call->recv.buffer);
+}
+
 static enum status open_block(const struct side *side, int index, struct buffer *buffer)
 {
     MPI_Count count = count_at(side, index), lower, extent = 1;

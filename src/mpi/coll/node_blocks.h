@@ -29,6 +29,9 @@ struct node_blocks {
 /* The class of the error that any MPI would find in the arguments, or MPI_SUCCESS. */
 int node_blocks_check(const struct collective *call, const struct plan *plan, int rank, int size);
 
+/* Whether some MPIs would: for one buffer on both sides, or for no datatype where there is no data. */
+bool node_blocks_are_doubtful(const struct collective *call, const struct plan *plan);
+
 /* For arguments that have passed the check. It leaves device buffers unordered. Close them whatever the result. */
 enum status node_blocks_open(const struct collective *call, const struct plan *plan, int rank, int size,
                              struct node_blocks *blocks);

@@ -16,6 +16,7 @@ struct node_mapped {
     int row;           /* its length */
     int posted, taken; /* counted in buffers, row after row */
     enum { GATHERING, WORKING, ANSWERED } state;
+    enum loan_manner manner;
     struct cuda_context *cuda;
     uint64_t ticket;
     struct borrowed *borrowed; /* as a worker: by rank */
@@ -42,12 +43,6 @@ static bool is_small(const struct node_work *work)
     return work->shares && work->blocks.items[SEND]->buffer.bytes < NODE_COLL_MIN;
 }
 
-void node_mapped_start(struct node_work *work)
-{
-    work->mapped->posted = work->mapped->taken = 0;
-    work->mapped->state = is_worker(work, work->group.rank) ? GATHERING : ANSWERED;
-}
-
 static const struct buffer *own_buffer(const struct node_work *work, int column)
 {
     static const struct buffer none;
@@ -60,16 +55,31 @@ static const struct buffer *own_buffer(const struct node_work *work, int column)
     return &none;
 }
 
+/* A few bytes get through the host sooner than a kernel gets its turn, and each rank sees only its own work. */
+static enum loan_manner manner_of(const struct node_work *work)
+{
+    if (work->op.outcome.status != STATUS_OK)
+        return LEND_NOTHING;
+    if (!is_small(work))
+        return LEND_AT_ONCE;
+    return work->cuda && !cuda_time_sliced(work->cuda) && cuda_idle_but_for_shim(work->cuda) ? LEND_IF_MAPPED
+                                                                                             : LEND_NOTHING;
+}
+
+void node_mapped_start(struct node_work *work)
+{
+    work->mapped->posted = work->mapped->taken = 0;
+    work->mapped->manner = manner_of(work);
+    work->mapped->state = is_worker(work, work->group.rank) ? GATHERING : ANSWERED;
+}
+
 static bool post_loans(struct node_work *work)
 {
     struct node_mapped *mapped = work->mapped;
-    enum loan_manner manner = work->op.outcome.status != STATUS_OK ? LEND_NOTHING
-                              : is_small(work)                     ? LEND_IF_MAPPED
-                                                                   : LEND_AT_ONCE;
     for (; mapped->posted < mapped->row * work->group.size; mapped->posted++) {
         int worker = mapped->posted / mapped->row;
         if (is_worker(work, worker) &&
-            !loan_post(&mapped->loans[mapped->posted], own_buffer(work, mapped->posted % mapped->row), manner,
+            !loan_post(&mapped->loans[mapped->posted], own_buffer(work, mapped->posted % mapped->row), mapped->manner,
                        (struct envelope){work->group.name, work->group.rank, TAG_LOAN},
                        work->group.local_ranks[worker]))
             return false;
@@ -173,11 +183,10 @@ static enum status queue_work(const struct node_work *work)
     return status;
 }
 
-/* A few bytes get through the host sooner than a kernel gets its turn. */
 static bool can_work(const struct node_work *work, struct cuda_context *cuda)
 {
     return cuda && work->op.outcome.status == STATUS_OK && sizes_agree(work) &&
-           (!is_small(work) || (!cuda_time_sliced(cuda) && cuda_idle_but_for_shim(cuda) && reduce_has_kernel(cuda)));
+           (!is_small(work) || reduce_has_kernel(cuda));
 }
 
 static void answer(struct node_work *work, enum loan_answer answer)

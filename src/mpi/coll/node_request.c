@@ -55,8 +55,6 @@ static int conclude(struct node_request *node)
         return comm_raise(node->comm, status);
     if (work->group.truncated)
         return comm_raise_class(node->comm, MPI_ERR_TRUNCATE);
-    if (node->all_come_to)
-        ballot_note_all_came(&node->comm->ballot, node->all_come_to);
     if (work->cuda)
         report_transfer(work->group.mapped ? REPORT_NODE_COLLECTIVE : REPORT_SHARED, node_work_bytes(work),
                         (node->began ? node->began : report_start()) - node->spent);

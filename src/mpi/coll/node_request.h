@@ -9,7 +9,6 @@ struct node_request {
     struct node_work work;
     struct communicator *comm; /* held */
     struct request *request;   /* reserved, unless it is blocking */
-    uint64_t all_come_to;      /* its ballot's number, if no rank can finish before all have begun; else 0 */
     uint64_t began, spent;     /* for the report */
 };
 

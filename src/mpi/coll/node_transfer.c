@@ -13,30 +13,22 @@ static void advance(struct node_transfer *rest, size_t bytes)
     rest->bytes -= bytes;
 }
 
-/* Slots come free as soon as the receivers get to them, so they are given as long as a spill would take. */
-static bool has_waited_for_a_slot(struct transfer_out *out)
-{
-    uint64_t now = clock_now();
-    out->stalled_at = out->stalled_at ? out->stalled_at : now;
-    return now - out->stalled_at >= SPILL_PATIENCE + out->piece.bytes / SPILL_BYTES_PER_NANOSECOND;
-}
-
 static bool open_route(struct transfer_out *out, enum route route, int receiver)
 {
     static const char *(*const take[ROUTES])(struct node_send *) = {
-        [ROUTE_SELF] = node_send_by_self, [ROUTE_PULL] = node_send_by_pull,   [ROUTE_ARENA] = node_send_by_arena,
-        [ROUTE_SLOT] = node_send_by_slot, [ROUTE_SPILL] = node_send_by_spill,
+        [ROUTE_SELF] = node_send_by_self, [ROUTE_PULL] = node_send_by_pull,     [ROUTE_ARENA] = node_send_by_arena,
+        [ROUTE_SLOT] = node_send_by_slot, [ROUTE_SPILL] = node_send_on_request,
     };
-    if ((route == ROUTE_SPILL && !has_waited_for_a_slot(out)) || !node_send_open(&out->send, receiver, &out->piece))
+    if (!node_send_open(&out->send, receiver, &out->piece))
         return false;
-    out->send.attended = out->piece.bytes > EAGER_MAX;
+    out->send.attended = true;
     if (!take[route](&out->send))
         return true;
     node_send_close(&out->send);
     return false;
 }
 
-/* False if no route has room just now. */
+/* False if no record is free just now. */
 static bool open_piece(struct transfer_out *out, const struct node_group *group, int receiver)
 {
     const struct node_transfer *rest = &out->rest;
@@ -53,7 +45,6 @@ static bool open_piece(struct transfer_out *out, const struct node_group *group,
             route = route_choose(&choice, &out->piece);
         } else if (open_route(out, route, receiver)) {
             out->pulled = out->send.granted && !choice.facts.to_self;
-            out->stalled_at = 0;
             return true;
         } else {
             route = route_refuse(&choice, "");

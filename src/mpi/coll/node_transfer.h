@@ -35,7 +35,6 @@ struct transfer_out {
     enum { OUT_FINISHED, OUT_OPENING, OUT_MOVING, OUT_LENT } state;
     struct node_transfer rest;
     bool to_host, pulled;
-    uint64_t stalled_at;
     struct buffer piece;
     struct node_send send;
 };

@@ -15,8 +15,8 @@ struct plan {
     enum operation operation;
     bool on_device[SIDES]; /* see side_on_device */
 
-    uint64_t all_come_to; /* unless 0, what to give ballot_note_all_came when the MPI's request completes */
-    bool took_part;       /* the MPI's call has succeeded, whatever followed */
+    /* After a failure in staging: whether the MPI's call was never made, or had succeeded. */
+    enum { FATE_UNKNOWN, FATE_NOT_CALLED, FATE_DONE } fate;
 };
 
 /* Allocates nothing, and reads no argument that is not significant on this rank. */

@@ -118,5 +118,9 @@ int lifetime_finalize_session(void *session)
 int lifetime_barrier(MPI_Comm comm)
 {
     node_progress(true);
-    return real.Barrier(comm);
+    int rc = real.Barrier(comm);
+    struct communicator *known = rc == MPI_SUCCESS && handover_is_awake() ? comm_find(comm) : NULL;
+    if (known)
+        ballot_note_all_came(&known->ballot);
+    return rc;
 }

@@ -13,7 +13,7 @@ int lifetime_finalize(void);
 int lifetime_after_session_init(int rc);
 int lifetime_finalize_session(void *session);
 
-/* MPI_Barrier, after which programs expect what their peers have freed to be free. */
+/* MPI_Barrier, after which programs expect what their peers have freed to be free. It also acquaints the ranks. */
 int lifetime_barrier(MPI_Comm comm);
 
 #endif
