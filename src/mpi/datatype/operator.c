@@ -67,8 +67,8 @@ static bool describe_half(MPI_Datatype type, struct reduction *reduction)
         return false;
     PMPI_Type_get_name(type, name, &length);
     bool half = !strcmp(name, "MPIX_C_FLOAT16") || !strcmp(name, "MPI_SHORT_FLOAT") || !strcmp(name, "MPI_REAL2");
-#if defined(MPICH_VERSION) && defined(MPIX_C_FLOAT16)
-    half |= type == MPIX_C_FLOAT16; /* it has no name before MPICH 5 */
+#ifdef MPIX_C_FLOAT16
+    half |= type == MPIX_C_FLOAT16; /* MPICH gave it no name before version 5 */
 #endif
     reduction->number = half ? REDUCE_HALF : REDUCE_BFLOAT;
     reduction->width = 2;
