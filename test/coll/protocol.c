@@ -34,17 +34,6 @@ static MPI_Comm new_comm(void)
     return warmed_up(comm);
 }
 
-/* A barrier in which the shim does not run. */
-static void meet_unseen(void)
-{
-    MPI_Group group;
-    MPI_Comm comm;
-    OK(MPI_Comm_group(WORLD, &group));
-    OK(MPI_Comm_create_group(WORLD, group, 0, &comm));
-    OK(MPI_Comm_free(&comm));
-    OK(MPI_Group_free(&group));
-}
-
 static float term(int of_rank, int index, int seed)
 {
     return 1.0f / (float)(1 + (index + seed) % 1009 + 37 * of_rank) * (of_rank % 2 ? -1000.0f : 1.0f);

@@ -34,17 +34,6 @@ static long long helper_naps(void)
     return helper_field("voluntary_ctxt_switches:", 10);
 }
 
-/* The shim does not wrap this call, and rank 0 stays in it until rank 1 comes. */
-static void meet_unseen(void)
-{
-    MPI_Group group;
-    MPI_Comm comm;
-    OK(MPI_Comm_group(WORLD, &group));
-    OK(MPI_Comm_create_group(WORLD, group, 0, &comm));
-    OK(MPI_Comm_free(&comm));
-    OK(MPI_Group_free(&group));
-}
-
 static void send_behind_work(char *buffer, unsigned seed)
 {
     struct gate gate;

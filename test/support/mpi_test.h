@@ -42,4 +42,15 @@ static inline int count_of(const MPI_Status *status, MPI_Datatype type)
     return count;
 }
 
+/* A barrier of the world in a call that the shim does not wrap. */
+static inline void meet_unseen(void)
+{
+    MPI_Group group;
+    MPI_Comm comm;
+    OK(MPI_Comm_group(MPI_COMM_WORLD, &group));
+    OK(MPI_Comm_create_group(MPI_COMM_WORLD, group, 0, &comm));
+    OK(MPI_Comm_free(&comm));
+    OK(MPI_Group_free(&group));
+}
+
 #endif
