@@ -58,20 +58,14 @@ static bool reserve_spill(struct node_send *send)
     return spill_room_is_ample() || take_reserve(send);
 }
 
-/* Whether it waits for its receiver, however late that is. */
-static bool is_patient(const struct node_send *send)
-{
-    return send->attended && (send->buffer->bytes > EAGER_MAX || send->grant == GRANT_NONE);
-}
-
-/* Such a receiver can map on the spot, which is worth it unless the allocation will soon be gone. */
+/* A receiver that is sure to come can map on the spot, which is worth it for much data in an allocation that lasts. */
 static bool grant(struct node_send *send, const struct memory *memory, const char *data, bool lasting)
 {
     struct cuda_context *cuda = send->buffer->cuda;
+    bool at_once = send->attended && send->buffer->bytes > EAGER_MAX && (lasting || !grant_sees_short_lives());
     send->granted = node_send_is_to_self(send) ||
-                    (is_patient(send) && (lasting || !grant_sees_short_lives())
-                         ? grant_hold(send->receiver, cuda, memory, &send->grant)
-                         : grant_acquire(send->receiver, cuda, memory, lasting ? NULL : data, &send->grant));
+                    (at_once ? grant_hold(send->receiver, cuda, memory, &send->grant)
+                             : grant_acquire(send->receiver, cuda, memory, lasting ? NULL : data, &send->grant));
     if (!send->granted)
         return false;
     send->record->grant = send->grant;
@@ -161,7 +155,7 @@ const char *node_send_by_spill(struct node_send *send)
 const char *node_send_on_request(struct node_send *send)
 {
     ASSERT(send->attended);
-    send->granted = true;
+    send->granted = send->patient = true;
     send->record->grant = send->grant = GRANT_NONE;
     record_set_state(send->record, RECORD_PULLABLE);
     return NULL;
@@ -317,7 +311,7 @@ static void begin_spill(struct node_send *send, bool asked, struct outcome *outc
     bool in_slot = download_open_slot(&send->download, send->buffer);
     if (!in_slot && send->attended && !asked)
         return;
-    if (!is_patient(send))
+    if (!send->patient)
         pull_backoff[send->receiver] = PULL_BACKOFF_MESSAGES;
     if (!in_slot)
         status = take_reserve(send) ? download_open_spill_at(&send->download, send->buffer, send->reserve)
@@ -337,7 +331,7 @@ enum node_send_state node_send_poll(struct node_send *send, bool hurry, struct o
         node_send_close(send);
     } else if (awaits_sender(state)) {
         bool asked = state == RECORD_REFUSED;
-        if ((asked || !is_patient(send)) && spill_is_due(send, hurry || asked))
+        if ((asked || !send->patient) && spill_is_due(send, hurry || asked))
             begin_spill(send, asked, outcome);
     } else if (state != RECORD_PULLING) {
         outcome_note(outcome, segment_corrupt("record"));

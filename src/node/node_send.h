@@ -24,6 +24,7 @@ struct node_send {
     bool has_reserve; /* `reserve` is a place to spill to, should the receiver not pull */
     bool spill_tried;
     bool attended; /* set before a route: both ranks are sure to come to it, as in a collective */
+    bool patient;  /* likewise, if it is attended: it waits for its receiver, however late that is */
     uint64_t reserve;
     struct scratch copy; /* what is pulled in place of the buffer */
     uint64_t ticket;
@@ -71,7 +72,8 @@ bool node_send_is_awaited(const struct node_send *send);
 /*
  * Whether the sender's buffer is free again. The receiver may be in a call that never reaches its shim, so data that
  * has waited about as long as it takes to copy is spilled to shared memory; with `hurry`, at once. A spill takes
- * node_send_step again. One that is attended is spilled only to a slot and if it is small, unless the receiver asks.
+ * node_send_step again. Unless the receiver asks, one that is attended is spilled only to a slot, and not if it is
+ * patient.
  */
 enum node_send_state { NODE_SEND_AWAITS_PULL, NODE_SEND_SPILLS, NODE_SEND_DONE };
 enum node_send_state node_send_poll(struct node_send *send, bool hurry, struct outcome *outcome);

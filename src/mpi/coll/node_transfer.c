@@ -13,7 +13,7 @@ static void advance(struct node_transfer *rest, size_t bytes)
     rest->bytes -= bytes;
 }
 
-static bool open_route(struct transfer_out *out, enum route route, int receiver)
+static bool open_route(struct transfer_out *out, enum route route, int receiver, bool patient)
 {
     static const char *(*const take[ROUTES])(struct node_send *) = {
         [ROUTE_SELF] = node_send_by_self, [ROUTE_PULL] = node_send_by_pull,     [ROUTE_ARENA] = node_send_by_arena,
@@ -22,6 +22,7 @@ static bool open_route(struct transfer_out *out, enum route route, int receiver)
     if (!node_send_open(&out->send, receiver, &out->piece))
         return false;
     out->send.attended = true;
+    out->send.patient = patient;
     if (!take[route](&out->send))
         return true;
     node_send_close(&out->send);
@@ -32,18 +33,19 @@ static bool open_route(struct transfer_out *out, enum route route, int receiver)
 static bool open_piece(struct transfer_out *out, const struct node_group *group, int receiver)
 {
     const struct node_transfer *rest = &out->rest;
+    bool patient = !group->senders_run_ahead || rest->bytes > EAGER_MAX;
     struct route_choice choice = {.facts = {.operation = OPERATION_SEND,
                                             .on_node = true,
                                             .to_self = rest->peer == group->rank,
                                             .peer_has_gpu = !out->to_host,
                                             .time_sliced = sharing_time_sliced(receiver),
-                                            .backing_off = node_send_backs_off(receiver, rest->bytes)}};
+                                            .backing_off = !patient && node_send_backs_off(receiver, rest->bytes)}};
     buffer_slice(rest->buffer, rest->offset, rest->bytes, &out->piece);
     for (enum route route = route_choose(&choice, &out->piece); route <= ROUTE_SPILL;) {
         if (route > ROUTE_PULL && out->piece.bytes > COLL_PIECE) {
             out->piece.bytes = COLL_PIECE;
             route = route_choose(&choice, &out->piece);
-        } else if (open_route(out, route, receiver)) {
+        } else if (open_route(out, route, receiver, patient)) {
             out->pulled = out->send.granted && !choice.facts.to_self;
             return true;
         } else {

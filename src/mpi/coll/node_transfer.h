@@ -14,6 +14,7 @@ struct node_group {
     uint64_t name; /* see ballot_name */
     int rank, size;
     int *local_ranks;
+    bool senders_run_ahead; /* as an MPI lets them with a little data, unless they have to hear from all anyway */
 
     /* After a failure nothing more is received, and every send only tells of it. So no rank is left waiting. */
     struct outcome *outcome;

@@ -48,6 +48,8 @@ enum status node_work_open(struct node_work *work, const struct collective *call
         .group = {ballot_name(&comm->ballot), comm->own_rank, comm->size, .outcome = &work->op.outcome},
         .pattern = call->pattern,
         .root = call->root};
+    work->group.senders_run_ahead =
+        !reduction && call->pattern != PATTERN_ALLGATHER && call->pattern != PATTERN_ALLTOALL;
     enum status status = node_blocks_open(call, plan, comm->own_rank, comm->size, &work->blocks);
     if (status != STATUS_OK)
         return status;
