@@ -2,6 +2,8 @@
  * How the ranks of a node agree on a collective and see it through: whoever comes first, whatever memory each has, and
  * wherever each is meanwhile. Every scene has a communicator of its own, on which all have brought device memory.
  */
+#include <pthread.h>
+
 #include "support/device.h"
 #include "support/mpi_test.h"
 #include "support/persistent.h"
@@ -113,6 +115,39 @@ static void rank_order(void)
         reduce_each_way(comm, kind, 70001, true);
     }
     OK(MPI_Comm_free(&comm));
+}
+
+static void *work_in_thread(void *argument)
+{
+    enum { BYTES = 8 * KIB };
+    MPI_Comm comm = *(MPI_Comm *)argument;
+    MPI_Request request;
+    device_start(rank);
+    char *blocks = device_alloc(KIND_DEVICE, (size_t)BYTES * size);
+    for (int round = 0; round < 4; round++) {
+        fill_blocks(blocks, BYTES);
+        OK(MPI_Ialltoall(MPI_IN_PLACE, 0, MPI_BYTE, blocks, BYTES, MPI_BYTE, comm, &request));
+        reduce_each_way(comm, round % 2 ? KIND_POOL : KIND_DEVICE, round < 2 ? 10 : 40000, false);
+        OK(MPI_Wait(&request, NO_STATUS));
+        expect_blocks(blocks, BYTES);
+    }
+    device_free(KIND_DEVICE, blocks);
+    return NULL;
+}
+
+/* Each has a communicator of its own, and takes the others' steps as it waits. */
+static void threads(void)
+{
+    MPI_Comm comms[3];
+    pthread_t workers[LENGTH(comms)];
+    for (size_t i = 0; i < LENGTH(comms); i++)
+        comms[i] = new_comm();
+    for (size_t i = 0; i < LENGTH(comms); i++)
+        OK(pthread_create(&workers[i], NULL, work_in_thread, &comms[i]));
+    for (size_t i = 0; i < LENGTH(comms); i++) {
+        OK(pthread_join(workers[i], NULL));
+        OK(MPI_Comm_free(&comms[i]));
+    }
 }
 
 /* For more ranks than one kernel has sources. */
@@ -527,6 +562,7 @@ int main(int argc, char **argv)
     static const struct scene scenes[] = {
         {"rank-order", rank_order},
         {"crowd", crowd},
+        {"threads", threads},
         {"elsewhere", elsewhere},
         {"far-ahead", far_ahead},
         {"eager-root", eager_root},
@@ -543,7 +579,9 @@ int main(int argc, char **argv)
         {"flow-control", flow_control},
         {"failure-in-mpi", failure_in_mpi},
     };
-    OK(MPI_Init(&argc, &argv));
+    int wanted = argc > 1 && strcmp(argv[1], "threads") == 0 ? MPI_THREAD_MULTIPLE : MPI_THREAD_SINGLE, provided;
+    OK(MPI_Init_thread(&argc, &argv, wanted, &provided));
+    EXPECT(provided >= wanted);
     rank = rank_in(WORLD);
     size = size_of(WORLD);
     OK(MPI_Comm_set_errhandler(WORLD, MPI_ERRORS_RETURN));
