@@ -24,4 +24,5 @@ engine_sources += \
 	src/base/assertion.h \
 	src/base/spinlock.h \
 	src/base/stopwatch.h \
+	src/base/ticket_lock.h \
 	src/base/tuning.h

@@ -119,6 +119,12 @@
 /* A pair of GPUs is tested with this much: several pages, and enough for an upload to go to a copy engine. */
 #define CANARY_BYTES ((size_t)32 << 10)
 
+/* Windows hold their grants until they are freed, so some are kept from them for messages. */
+#define WINDOW_GRANTS_MAX 192
+
+/* The vote on a window waits this long for a rank that is making one, but cannot say which. */
+#define WINDOW_VOTE_PATIENCE SECOND
+
 /* Slots are pinned this much at a time, as they are first used. Pinning takes about a millisecond for each MiB. */
 #define SLOT_GRANULE ((size_t)2 << 20)
 
@@ -249,8 +255,9 @@
 #define RMA_PENDING_MAX ((size_t)32 << 20)
 #define RMA_OPERATION_BYTES ((size_t)4 << 10)
 
-/* A window is merged in pieces that stay in the CPU's cache. */
+/* A window's data passes through the host in pieces that stay in the CPU's cache. */
 #define RMA_MERGE_PIECE ((size_t)1 << 20)
+#define RMA_PIECE ((size_t)1 << 20)
 
 /* Above this, a file read does not keep the buffer's old data a second time, but fetches it from the device again. */
 #define FILE_BEFORE_MAX ((size_t)16 << 20)

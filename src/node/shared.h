@@ -13,6 +13,7 @@
 
 #include "base/spinlock.h"
 #include "cuda/abi.h"
+#include "node/shared_window.h"
 
 /* Raise with any change to this layout or to what its fields mean. Ranks that differ in it never meet. */
 #define SHARED_PROTOCOL 8
@@ -48,6 +49,10 @@ struct directory {
 
     /* The GPU that each local rank last used: a hash of its UUID, with bit 0 set under MPS. Zero for none. */
     _Atomic uint64_t gpus[LOCAL_RANKS_MAX];
+
+    struct spinlock window_tallies_lock;
+    struct window_tally window_tallies[WINDOW_VOTES_MAX];
+    atomic_ushort uncounted_votes[LOCAL_RANKS_MAX], exposure_counts[LOCAL_RANKS_MAX];
 
     atomic_bool ballots_closed;
     OWN_LINE struct spinlock boxes_lock;
@@ -129,6 +134,7 @@ struct area {
     atomic_bool listening;
     _Atomic uint64_t reclaim_asked, reclaim_answered; /* see reclaim.c */
     OWN_LINE struct grant grants[GRANTS_MAX];
+    struct window_area windows;
     struct record records[RECORDS_MAX];
     _Alignas(SHARED_ALIGNMENT) char slots[SLOT_ARENA];
 };

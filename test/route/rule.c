@@ -117,10 +117,35 @@ static void collectives_on_a_node(void)
     EXPECT_ON_NODE(ROUTE_STAGE, facts.user_operator = true);
 }
 
+static void new_windows(void)
+{
+    const struct route_facts ideal = {
+        .operation = OPERATION_OTHER, .makes_window = true, .on_node = true, .memory = MEMORY_DEVICE};
+    EXPECT_ON_NODE(ROUTE_WINDOW_MAPPED, facts.time_sliced = true);
+    EXPECT_ON_NODE(ROUTE_STAGE, facts.on_node = false);
+    EXPECT_ON_NODE(ROUTE_STAGE, facts.memory = MEMORY_CONTEXTLESS);
+}
+
+static void mapped_windows(void)
+{
+    const struct route_facts ideal = {.operation = OPERATION_OTHER,
+                                      .accesses_window = true,
+                                      .target_mapped = true,
+                                      .shares_context = true,
+                                      .one_place = true};
+    EXPECT_ON_NODE(ROUTE_WINDOW_MOVE, facts.bytes = 1);
+    EXPECT_ON_NODE(ROUTE_WINDOW_HOST, facts.time_sliced = true);
+    EXPECT_ON_NODE(ROUTE_WINDOW_MOVE, facts.time_sliced = true, facts.bytes = TIME_SLICED_PULL_MIN);
+    EXPECT_ON_NODE(ROUTE_WINDOW_HOST, facts.shares_context = false);
+    EXPECT_ON_NODE(ROUTE_WINDOW_RELAY, facts.target_mapped = false);
+}
+
 int main(void)
 {
     through_the_mpi();
     sends_on_a_node();
     collectives_on_a_node();
+    new_windows();
+    mapped_windows();
     return 0;
 }

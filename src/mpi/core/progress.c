@@ -20,6 +20,7 @@
 #include "mpi/core/lock.h"
 #include "node/node.h"
 #include "node/reclaim.h"
+#include "node/relay.h"
 #include "node/waker.h"
 #include "real.h"
 
@@ -234,6 +235,7 @@ static struct helper_news help(void)
     struct progress_op *op;
     for (int steps = needed ? awaited_count : 0; steps > 0 && (op = take_next(true, NULL)); steps--)
         run(op, 1);
+    relay_serve();
     bool awaited = awaited_count > 0;
     return (struct helper_news){.more = reclaim_answer(awaited) || awaited, .attended = !needed};
 }

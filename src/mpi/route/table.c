@@ -89,6 +89,38 @@ static const char *test_spill(const struct route_facts *facts)
     return test_slot(facts) ? UNRELATED : NULL;
 }
 
+static const char *test_window_mapped(const struct route_facts *facts)
+{
+    if (!facts->makes_window)
+        return UNRELATED;
+    if (!facts->on_node)
+        return "the same-node transport does not join the window's ranks, or they are too many";
+    return facts->memory == MEMORY_DEVICE ? NULL : "managed, pool and virtual memory have no IPC handle";
+}
+
+static const char *test_window_relay(const struct route_facts *facts)
+{
+    return facts->accesses_window ? NULL : UNRELATED;
+}
+
+static const char *test_window_host(const struct route_facts *facts)
+{
+    if (test_window_relay(facts))
+        return UNRELATED;
+    return facts->target_mapped ? NULL : "this rank cannot map the target's memory";
+}
+
+static const char *test_window_move(const struct route_facts *facts)
+{
+    if (test_window_host(facts))
+        return UNRELATED;
+    if (!facts->one_place || !facts->shares_context)
+        return "the local buffer is not all in the context that has the mapping";
+    return facts->time_sliced && slot_saves_a_switch(facts)
+               ? "a move would cost a context switch on the time-sliced GPU"
+               : NULL;
+}
+
 static const char *const out_of_reach[] = {
     [REACH_CAPTURING] = "a graph capture is open, and the MPI's waits would break it",
     [REACH_NOT_PRIMARY] = "the buffer is outside its device's primary context",
@@ -159,6 +191,12 @@ const struct route_entry route_table[ROUTES] = {
     [ROUTE_SLOT] = {REPORT_SHARED, "through a slot of pinned shared memory", test_slot, NULL},
     [ROUTE_SPILL] = {REPORT_SHARED, "through pageable shared memory", test_spill,
                      "staging would wait for the GPU work ahead of it"},
+    [ROUTE_WINDOW_MAPPED] = {REPORT_IPC, "mapped by the window's ranks", test_window_mapped,
+                             "every rank is on this node, with memory that the others can map"},
+    [ROUTE_WINDOW_MOVE] = {REPORT_IPC, "moved to or from the mapped window", test_window_move,
+                           "this rank has mapped the target"},
+    [ROUTE_WINDOW_HOST] = {REPORT_IPC, "through host memory, to or from the mapped window", test_window_host, NULL},
+    [ROUTE_WINDOW_RELAY] = {REPORT_SHARED, "relayed by the target's helper thread", test_window_relay, NULL},
     [ROUTE_DIRECT] = {REPORT_DIRECT, "handed to the MPI", test_direct, "the MPI takes device memory"},
     [ROUTE_DIRECT_PACKED] = {REPORT_DIRECT, "packed on the GPU and handed to the MPI", test_direct_packed, NULL},
     [ROUTE_STAGE] = {REPORT_STAGED, "through host memory and the MPI", test_stage, NULL},

@@ -15,6 +15,10 @@ enum route {
     ROUTE_ARENA,
     ROUTE_SLOT,
     ROUTE_SPILL,
+    ROUTE_WINDOW_MAPPED,
+    ROUTE_WINDOW_MOVE,
+    ROUTE_WINDOW_HOST,
+    ROUTE_WINDOW_RELAY,
     ROUTE_DIRECT,
     ROUTE_DIRECT_PACKED,
     ROUTE_STAGE,
@@ -65,6 +69,11 @@ struct route_facts {
     bool peer_has_gpu;
     bool sender_time_sliced;
     bool backing_off;
+
+    /* A window's memory, or a local buffer of an operation on memory that is exposed in one. */
+    bool makes_window, accesses_window;
+    bool target_mapped;
+    bool shares_context; /* with the mapping */
 
     /* A collective. A ballot settles its route, since the first one's test may differ between its ranks. */
     bool user_operator;
