@@ -154,8 +154,8 @@ enum status rma_separate_merge(struct rma_separate *copy, enum merge merge, size
         return status_fail(STATUS_BAD_BUFFER, "Free a window before its memory.",
                            "the window's device memory at %p has been freed", (void *)copy->device.contiguous);
     size_t conflict = NO_CONFLICT;
-    for (; first < end; first += RMA_MERGE_PIECE) {
-        enum status status = merge_chunk(copy, merge, first, least(RMA_MERGE_PIECE, end - first), &conflict);
+    for (; first < end; first += RMA_PIECE) {
+        enum status status = merge_chunk(copy, merge, first, least(RMA_PIECE, end - first), &conflict);
         if (status != STATUS_OK)
             return status;
     }

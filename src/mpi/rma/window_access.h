@@ -6,7 +6,10 @@
 #include <stdbool.h>
 
 #include "cuda/pointer.h"
+#include "mpi/rma/window_table.h"
 #include "mpi/stage/blocks.h"
+
+enum { WINDOW_ORIGIN, WINDOW_COMPARE, WINDOW_RESULT, WINDOW_SIDES };
 
 /* One call. The table names each parameter after its field here; a field that the call lacks is zero. */
 struct window_access {
@@ -24,9 +27,15 @@ struct window_access {
 
 int window_access_examine(const struct window_access *call);
 
+/* Even a process without a GPU may be in a dynamic window to which a peer has attached device memory. */
+static inline bool window_access_is_plain(void)
+{
+    return !pointer_devices_possible() && !atomic_load_explicit(&window_table_busy, memory_order_relaxed);
+}
+
 static inline int window_access_run(const struct window_access *call)
 {
-    return pointer_devices_possible() ? window_access_examine(call) : call->invoke(call);
+    return window_access_is_plain() ? call->invoke(call) : window_access_examine(call);
 }
 
 /* For a call whose buffers each hold one element of the target's datatype. */

@@ -5,14 +5,7 @@
 #ifndef GPUFERRY_MPI_RMA_WINDOW_PENDING_H
 #define GPUFERRY_MPI_RMA_WINDOW_PENDING_H
 
-#include <limits.h>
-
-#include "mpi/rma/window_table.h"
-#include "mpi/stage/blocks.h"
-
-enum { WINDOW_ORIGIN, WINDOW_COMPARE, WINDOW_RESULT, WINDOW_SIDES };
-
-#define WINDOW_EVERY_RANK INT_MIN
+#include "mpi/rma/window_access.h"
 
 /* In a passive-target epoch, this first completes earlier operations if they hold too much memory. */
 int window_pending_open(MPI_Win win, int rank, bool with_request, struct window_operation **operation);

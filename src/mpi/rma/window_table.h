@@ -2,12 +2,16 @@
 #ifndef GPUFERRY_MPI_RMA_WINDOW_TABLE_H
 #define GPUFERRY_MPI_RMA_WINDOW_TABLE_H
 
+#include <limits.h>
 #include <mpi.h>
 #include <pthread.h>
 #include <stdatomic.h>
 
 #include "base/table.h"
+#include "mpi/rma/rma_mapped.h"
 #include "mpi/rma/rma_separate.h"
+
+#define WINDOW_EVERY_RANK INT_MIN
 
 struct window {
     MPI_Win handle;
@@ -22,17 +26,20 @@ struct window {
     atomic_ullong issued;
 
     struct rma_separate copy;
-    struct buffer managed;   /* the window's memory, if the MPI has it as it is */
-    int rank;                /* this process's; known only with one of those two */
+    struct rma_mapped mapped;
+    struct buffer managed; /* the window's memory, if the MPI has it as it is */
+    int rank;              /* this process's; known only with one of those three */
+    void *base;            /* likewise, as the application gave them */
+    MPI_Aint size;
     atomic_bool model_asked; /* the application has read MPI_WIN_MODEL */
     struct window *next;
     UT_hash_handle hh;
 };
 
-/* Whether the window is on memory that kernels use, so that synchronising it has to follow them. */
+/* Whether the window is, or may come to be, on memory that kernels use, so that synchronising it has to follow them. */
 static inline bool window_on_device(const struct window *window)
 {
-    return window->copy.exposed || window->managed.cuda;
+    return window->copy.exposed || rma_is_mapped(&window->mapped) || window->managed.cuda;
 }
 
 /* The number of such windows and of pending operations. While it is zero, synchronisation needs no look-up. */
