@@ -256,7 +256,6 @@
 #define RMA_OPERATION_BYTES ((size_t)4 << 10)
 
 /* A window's data passes through the host in pieces that stay in the CPU's cache. */
-#define RMA_MERGE_PIECE ((size_t)1 << 20)
 #define RMA_PIECE ((size_t)1 << 20)
 
 /* Above this, a file read does not keep the buffer's old data a second time, but fetches it from the device again. */

@@ -50,10 +50,20 @@ mpi_sources += \
 	src/mpi/p2p/send.c src/mpi/p2p/send.h \
 	src/mpi/p2p/sendrecv.c src/mpi/p2p/sendrecv.h \
 	src/mpi/p2p/transfer.h \
+	src/mpi/rma/rma_access.c src/mpi/rma/rma_access.h \
+	src/mpi/rma/rma_atomic.c src/mpi/rma/rma_atomic.h \
+	src/mpi/rma/rma_dynamic.c src/mpi/rma/rma_dynamic.h \
+	src/mpi/rma/rma_epoch.c src/mpi/rma/rma_epoch.h \
+	src/mpi/rma/rma_mapped.c src/mpi/rma/rma_mapped.h \
+	src/mpi/rma/rma_move.c src/mpi/rma/rma_move.h \
 	src/mpi/rma/rma_separate.c src/mpi/rma/rma_separate.h \
 	src/mpi/rma/rma_stage.c src/mpi/rma/rma_stage.h \
+	src/mpi/rma/rma_target.c src/mpi/rma/rma_target.h \
+	src/mpi/rma/rma_vote.c src/mpi/rma/rma_vote.h \
 	src/mpi/rma/window.c src/mpi/rma/window.h \
 	src/mpi/rma/window_access.c src/mpi/rma/window_access.h \
+	src/mpi/rma/window_attribute.c src/mpi/rma/window_attribute.h \
+	src/mpi/rma/window_memory.c src/mpi/rma/window_memory.h \
 	src/mpi/rma/window_pending.c src/mpi/rma/window_pending.h \
 	src/mpi/rma/window_sync.c src/mpi/rma/window_sync.h \
 	src/mpi/rma/window_table.c src/mpi/rma/window_table.h \
