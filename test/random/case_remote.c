@@ -13,51 +13,159 @@ static MPI_Datatype choose_forward_type(struct trial *trial, int *count)
     return type;
 }
 
-/* Each rank accesses the next one's window once, between two fences or under a lock. */
+enum access { PUT, GET, ACCUMULATE, GET_ACCUMULATE, FETCH_AND_OP, COMPARE_AND_SWAP };
+enum epoch { FENCE, START, LOCK, LOCK_ALL };
+
+struct remote {
+    enum access access;
+    enum epoch epoch;
+    int next, count, target_count;
+    MPI_Datatype type, target_type;
+    MPI_Op op;
+    MPI_Aint displacement;
+    MPI_Win window;
+};
+
+/* Either end of an accumulate may have gaps. */
+static MPI_Datatype choose_integers(struct trial *trial, int *count)
+{
+    MPI_Datatype type = MPI_INT;
+    if (one_in(&trial->all, 2))
+        return type;
+    OK(MPI_Type_vector(*count, 1, choose(&trial->all, 1, 3), MPI_INT, &type));
+    *count = 1;
+    return trial_keep(trial, type);
+}
+
+static struct remote choose_access(struct trial *trial)
+{
+    const MPI_Op operators[] = {MPI_SUM, MPI_MAX, MPI_MIN, MPI_PROD, MPI_REPLACE, MPI_NO_OP};
+    struct remote remote = {.next = (trial->rank + 1) % trial->size, .type = MPI_INT, .target_type = MPI_INT};
+    remote.access = one_in(&trial->all, 2) ? choose(&trial->all, PUT, GET) : choose(&trial->all, PUT, COMPARE_AND_SWAP);
+    remote.epoch = choose(&trial->all, FENCE, LOCK_ALL);
+    remote.op = operators[choose(&trial->all, 0, remote.access == ACCUMULATE ? 4 : 5)];
+    remote.count = remote.target_count = remote.access >= FETCH_AND_OP ? 1 : choose(&trial->all, 1, 300);
+    if (remote.access <= GET) {
+        remote.type = remote.target_type = choose_forward_type(trial, &remote.count);
+        remote.target_count = remote.count;
+    } else if (remote.access == ACCUMULATE) { /* Open MPI 4.1 fetches garbage through a type with gaps */
+        remote.type = choose_integers(trial, &remote.count);
+        remote.target_type = choose_integers(trial, &remote.target_count);
+    }
+    return remote;
+}
+
+static int issue(const struct remote *r, const char *in, char *out)
+{
+    static const int zero;
+    switch (r->access) {
+    case PUT:
+        return MPI_Put(in, r->count, r->type, r->next, r->displacement, r->target_count, r->target_type, r->window);
+    case GET:
+        return MPI_Get(out, r->count, r->type, r->next, r->displacement, r->target_count, r->target_type, r->window);
+    case ACCUMULATE:
+        return MPI_Accumulate(in, r->count, r->type, r->next, r->displacement, r->target_count, r->target_type, r->op,
+                              r->window);
+    case GET_ACCUMULATE:
+        return MPI_Get_accumulate(in, r->count, r->type, out, r->count, r->type, r->next, r->displacement,
+                                  r->target_count, r->target_type, r->op, r->window);
+    case FETCH_AND_OP:
+        return MPI_Fetch_and_op(in, out, MPI_INT, r->next, r->displacement, r->op, r->window);
+    default:
+        return MPI_Compare_and_swap(in, &zero, out, MPI_INT, r->next, r->displacement, r->window);
+    }
+}
+
+static void open_epoch(const struct trial *trial, const struct remote *remote)
+{
+    OK(MPI_Win_fence(remote->epoch == FENCE ? 0 : MPI_MODE_NOSUCCEED, remote->window));
+    if (remote->epoch == LOCK)
+        OK(MPI_Win_lock(MPI_LOCK_EXCLUSIVE, remote->next, 0, remote->window));
+    if (remote->epoch == LOCK_ALL)
+        OK(MPI_Win_lock_all(0, remote->window));
+    if (remote->epoch != START)
+        return;
+    MPI_Group all, previous, next;
+    OK(MPI_Comm_group(trial->comm, &all));
+    OK(MPI_Group_incl(all, 1, &(int){(trial->rank + trial->size - 1) % trial->size}, &previous));
+    OK(MPI_Group_incl(all, 1, &remote->next, &next));
+    OK(MPI_Win_post(previous, 0, remote->window));
+    OK(MPI_Win_start(next, 0, remote->window));
+    OK(MPI_Group_free(&next));
+    OK(MPI_Group_free(&previous));
+    OK(MPI_Group_free(&all));
+}
+
+static int complete_access(const struct remote *remote)
+{
+    if (remote->epoch <= START)
+        return remote->epoch == FENCE ? MPI_Win_fence(0, remote->window) : MPI_Win_complete(remote->window);
+    return (remote->epoch == LOCK ? MPI_Win_unlock : MPI_Win_flush)(remote->next, remote->window);
+}
+
+static void complete_exposure(const struct trial *trial, const struct remote *remote)
+{
+    if (remote->epoch == START)
+        OK(MPI_Win_wait(remote->window));
+    if (remote->epoch == LOCK_ALL)
+        OK(MPI_Win_unlock_all(remote->window));
+    if (remote->epoch < LOCK)
+        return;
+    OK(MPI_Barrier(trial->comm));
+    OK(MPI_Win_lock(MPI_LOCK_EXCLUSIVE, trial->rank, 0, remote->window));
+    OK(MPI_Win_unlock(trial->rank, remote->window));
+}
+
+/* Gives the displacement of the next rank's memory. */
+static MPI_Aint attach(const struct trial *trial, char *base, int bytes, struct remote *remote)
+{
+    MPI_Aint addresses[CASE_RANKS_MAX];
+    OK(MPI_Win_create_dynamic(MPI_INFO_NULL, trial->comm, &remote->window));
+    OK(MPI_Win_attach(remote->window, base, bytes));
+    OK(MPI_Get_address(base, &addresses[trial->rank]));
+    OK(MPI_Allgather(MPI_IN_PLACE, 0, MPI_AINT, addresses, 1, MPI_AINT, trial->comm));
+    return addresses[remote->next];
+}
+
+/*
+ * Each rank accesses the next one's window once. A window is mapped only if all ranks bring plain device memory, and
+ * takes attached device memory only over the transport. Neither may change the transcript.
+ */
 void case_window(struct trial *trial)
 {
-    enum { PUT, GET, ACCUMULATE, GET_ACCUMULATE } access = choose(&trial->all, PUT, GET_ACCUMULATE);
-    int count = choose(&trial->all, 1, 300), next = (trial->rank + 1) % trial->size;
-    MPI_Datatype small = access >= ACCUMULATE ? MPI_INT : MPI_DATATYPE_NULL;
-    MPI_Datatype type = access >= ACCUMULATE ? MPI_INT : choose_forward_type(trial, &count);
-    struct type_facts facts = type_facts(type);
-    int bytes = (int)(facts.true_lower + facts.true_extent + (count - 1) * facts.extent);
+    struct remote remote = choose_access(trial);
+    MPI_Datatype small = remote.access >= ACCUMULATE ? MPI_INT : MPI_DATATYPE_NULL;
+    struct type_facts facts = type_facts(remote.target_type);
+    int unit = 1 << choose(&trial->all, 0, 4), skipped = 16 * choose(&trial->all, 0, 3);
+    int bytes = skipped + (int)(facts.true_lower + facts.true_extent + (remote.target_count - 1) * facts.extent);
+    struct operand *in = trial_operand(trial, remote.type, remote.count, small);
+    struct operand *out = trial_operand(trial, remote.type, remote.count, small);
+    if (one_in(&trial->all, 2))
+        area_prefer_device();
     struct operand *exposed = trial_operand(trial, MPI_BYTE, bytes + 16, small);
-    struct operand *in = trial_operand(trial, type, count, small), *out = trial_operand(trial, type, count, small);
     struct operation *operation = trial_operation(trial, "window", in, out);
-    bool locked = one_in(&trial->all, 2);
 
-    MPI_Win window;
     char *base = exposed->origin + -exposed->origin_at % 16; /* MPICH misplaces a window that is not aligned */
-    OK(MPI_Win_create(base, bytes, 1, MPI_INFO_NULL, trial->comm, &window));
-    OK(MPI_Win_fence(locked ? MPI_MODE_NOSUCCEED : 0, window));
-    if (locked)
-        OK(MPI_Win_lock(MPI_LOCK_EXCLUSIVE, next, 0, window));
-    if (access == PUT)
-        OK(MPI_Put(in->origin, count, type, next, 0, count, type, window));
-    else if (access == GET)
-        OK(MPI_Get(out->origin, count, type, next, 0, count, type, window));
-    else if (access == ACCUMULATE)
-        OK(MPI_Accumulate(in->origin, count, type, next, 0, count, type, MPI_SUM, window));
-    else
-        OK(MPI_Get_accumulate(in->origin, count, type, out->origin, count, type, next, 0, count, type, MPI_MAX,
-                              window));
+    bool dynamic = one_in(&trial->all, 3) && trial->transport;
+    remote.displacement = dynamic ? attach(trial, base, bytes, &remote) + skipped : skipped / unit;
+    if (!dynamic)
+        OK(MPI_Win_create(base, bytes, unit, MPI_INFO_NULL, trial->comm, &remote.window));
+    open_epoch(trial, &remote);
+    OK(issue(&remote, in->origin, out->origin));
 
     /* On a window in device memory, each synchronisation starts a transfer of its own. */
-    if (exposed->area.kind <= KIND_PINNED) {
+    if (exposed->area.kind <= KIND_PINNED || remote.epoch == LOCK_ALL) {
         work_leave_call();
         work_hold_later();
     }
-    operation_done(operation, locked ? MPI_Win_unlock(next, window) : MPI_Win_fence(0, window));
+    operation_done(operation, complete_access(&remote));
     work_enter_call();
-    if (locked) {
-        OK(MPI_Barrier(trial->comm));
-        OK(MPI_Win_lock(MPI_LOCK_EXCLUSIVE, trial->rank, 0, window));
-        OK(MPI_Win_unlock(trial->rank, window));
-    }
+    complete_exposure(trial, &remote);
     operation_done(trial_operation(trial, "exposed", NULL, exposed), MPI_SUCCESS);
     work_enter_call();
-    OK(MPI_Win_free(&window));
+    if (dynamic)
+        OK(MPI_Win_detach(remote.window, base));
+    OK(MPI_Win_free(&remote.window));
     work_leave_call();
 }
 

@@ -1,4 +1,5 @@
 ! MPI_WIN_GET_ATTR on a device window, through mpi_f08 if MPI_F08 is defined and else through the mpi module.
+! With an argument, the window is expected to be separate.
 program attributes
 #ifdef MPI_F08
     use mpi_f08
@@ -23,15 +24,16 @@ program attributes
     type(c_ptr) :: address
     integer, pointer, contiguous :: memory(:)
     integer(MPI_ADDRESS_KIND) :: value
-    integer :: error
+    integer :: error, model
     logical :: found
 
     call MPI_Init(error)
+    model = merge(MPI_WIN_SEPARATE, MPI_WIN_UNIFIED, command_argument_count() > 0)
     address = device_bytes(64)
     call c_f_pointer(address, memory, [16])
     call MPI_Win_create(memory, 64_MPI_ADDRESS_KIND, 4, MPI_INFO_NULL, MPI_COMM_WORLD, win, error)
     call MPI_Win_get_attr(win, MPI_WIN_MODEL, value, found, error)
-    if (.not. found .or. value /= MPI_WIN_SEPARATE) error stop 'the model is not separate'
+    if (.not. found .or. value /= model) error stop 'the model is wrong'
     call MPI_Win_get_attr(win, MPI_WIN_BASE, value, found, error)
     if (.not. found .or. value /= transfer(address, value)) error stop 'the base is not the device address'
     call MPI_Win_get_attr(win, MPI_WIN_SIZE, value, found, error)

@@ -240,12 +240,14 @@ int main(int argc, char **argv)
     OK(MPI_Type_vector(8, 1, 2, MPI_UNSIGNED, &sparse));
     OK(MPI_Type_commit(&strided));
     OK(MPI_Type_commit(&sparse));
-    const struct shape plain = {20, MPI_UNSIGNED, 20, MPI_UNSIGNED, MPI_MAX};
+    /* On host memory, both MPIs may take the maximum of unsigned numbers as if they were signed. */
+    const struct shape plain = {20, MPI_INT, 20, MPI_INT, MPI_MAX};
     /* With derived types and MPI_BXOR, Open MPI 4.1 fetches garbage on host memory too. */
     const struct shape derived = {2, strided, 2, sparse, MPI_PROD};
     const struct shape pairs = {5, MPI_2INT, 5, MPI_2INT, MPI_MAXLOC};
 
     compare_all(&plain, KIND_DEVICE, KIND_DEVICE, KIND_DEVICE);
+    compare_all(&derived, KIND_DEVICE, rank % 2 ? KIND_PAGEABLE : KIND_DEVICE, KIND_POOL);
     compare_all(&derived, rank % 2 ? KIND_PAGEABLE : KIND_POOL, KIND_VMM_SEAM, KIND_MANAGED);
     compare_all(&pairs, rank % 2 ? KIND_MANAGED : KIND_PINNED, rank % 2 ? KIND_PAGEABLE : KIND_DEVICE,
                 rank % 2 ? KIND_DEVICE : KIND_PAGEABLE);

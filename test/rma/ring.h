@@ -29,6 +29,12 @@ static inline void ring_start(int thread_level)
     device_start(rank);
 }
 
+/* As far as the test's settings tell. */
+static inline bool ring_time_sliced(void)
+{
+    return !getenv("SIMCUDA_MPS") && !getenv("SIMCUDA_DEVICES");
+}
+
 static inline void ring_count_error(MPI_Win *win, int *code, ...)
 {
     (void)win;
@@ -52,6 +58,20 @@ static inline struct ring ring_open(enum device_kind kind, size_t bytes)
     OK(MPI_Win_create(ring.memory, (MPI_Aint)bytes, 1, MPI_INFO_NULL, MPI_COMM_WORLD, &ring.win));
     ring_count_errors(ring.win);
     return ring;
+}
+
+static inline void *ring_attribute(MPI_Win win, int key)
+{
+    void *value = NULL;
+    int found = 0;
+    OK(MPI_Win_get_attr(win, key, &value, &found));
+    EXPECT(found);
+    return value;
+}
+
+static inline int ring_model(MPI_Win win)
+{
+    return *(int *)ring_attribute(win, MPI_WIN_MODEL);
 }
 
 static inline void ring_close(struct ring *ring)

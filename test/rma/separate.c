@@ -1,26 +1,17 @@
-/* Windows on device memory: their attributes, how the two copies merge, and what is refused. */
+/* Windows on device memory that are not mapped: their attributes, how the two copies merge, and what is refused. */
 #include <mpi.h>
 
 #include "rma/ring.h"
 
-static void *attribute(MPI_Win win, int key)
-{
-    void *value = NULL;
-    int found = 0;
-    OK(MPI_Win_get_attr(win, key, &value, &found));
-    EXPECT(found);
-    return value;
-}
-
 static void attributes(void)
 {
     struct ring device = ring_open(KIND_DEVICE, 100), host = ring_open(KIND_PAGEABLE, 100);
-    EXPECT(attribute(device.win, MPI_WIN_BASE) == device.memory);
-    EXPECT_EQ(*(MPI_Aint *)attribute(device.win, MPI_WIN_SIZE), 100);
-    EXPECT_EQ(*(int *)attribute(device.win, MPI_WIN_CREATE_FLAVOR), MPI_WIN_FLAVOR_CREATE);
-    EXPECT_EQ(*(int *)attribute(device.win, MPI_WIN_MODEL), MPI_WIN_SEPARATE);
-    EXPECT(attribute(host.win, MPI_WIN_BASE) == host.memory);
-    EXPECT_EQ(*(int *)attribute(host.win, MPI_WIN_MODEL), MPI_WIN_UNIFIED);
+    EXPECT(ring_attribute(device.win, MPI_WIN_BASE) == device.memory);
+    EXPECT_EQ(*(MPI_Aint *)ring_attribute(device.win, MPI_WIN_SIZE), 100);
+    EXPECT_EQ(*(int *)ring_attribute(device.win, MPI_WIN_CREATE_FLAVOR), MPI_WIN_FLAVOR_CREATE);
+    EXPECT_EQ(ring_model(device.win), MPI_WIN_SEPARATE);
+    EXPECT(ring_attribute(host.win, MPI_WIN_BASE) == host.memory);
+    EXPECT_EQ(ring_model(host.win), MPI_WIN_UNIFIED);
     ring_close(&host);
     ring_close(&device);
 }

@@ -1,151 +1,153 @@
 #include "mpi/rma/window.h"
 
 #include "base/message.h"
-#include "loader/fortran.h"
 #include "mpi/core/error.h"
+#include "mpi/core/handover.h"
 #include "mpi/core/undo.h"
-#include "mpi/datatype/bytes.h"
+#include "mpi/rma/rma_vote.h"
+#include "mpi/rma/window_attribute.h"
+#include "mpi/rma/window_memory.h"
 #include "mpi/rma/window_pending.h"
-#include "mpi/route/quirks.h"
 #include "mpi/route/route.h"
 #include "mpi/stage/as_is.h"
 #include "real.h"
 
-static struct window *find_copied(MPI_Win win)
-{
-    struct window *window = window_find_busy(win);
-    return window && window->copy.exposed ? window : NULL;
-}
+struct creation {
+    bool large;
+    void *base;
+    MPI_Aint size, unit;
+    MPI_Info info;
+    struct rma_vote vote;
+    struct buffer device; /* all zeros unless the memory is on a device */
+    bool managed;         /* and the MPI can have it as it is */
+    struct route_choice choice;
+    struct window *window; /* NULL if the shim has no part in the memory */
+};
 
-int window_get_attribute(MPI_Win win, int key, void *value, int *flag)
+static enum status examine(struct creation *creation)
 {
-    static int separate = MPI_WIN_SEPARATE;
-    int rc = real.Win_get_attr(win, key, value, flag);
-    struct window *window = rc == MPI_SUCCESS && *flag ? find_copied(win) : NULL;
-    if (window && key == MPI_WIN_BASE)
-        *(void **)value = window->copy.device.contiguous;
-    if (window && key == MPI_WIN_MODEL) {
-        *(int **)value = &separate;
-        window->model_asked = true;
-    }
-    return rc;
-}
-
-#if MPI_ABI_VERSION > 0
-#define PMPI_Win_f2c PMPI_Win_fromint
-#endif
-
-static void correct_fortran_attribute(int win, int key, intptr_t *value)
-{
-    struct window *window = find_copied(PMPI_Win_f2c(win));
-    if (window && key == MPI_WIN_BASE + quirks.fortran_key_offset)
-        *value = (intptr_t)window->copy.device.contiguous;
-    if (window && key == MPI_WIN_MODEL + quirks.fortran_key_offset) {
-        *value = MPI_WIN_SEPARATE;
-        window->model_asked = true;
-    }
-}
-
-static enum status open_memory(void *base, MPI_Aint size, struct buffer *device)
-{
-    struct bytes bytes;
-    enum status status = bytes_describe((size_t)size, &bytes);
-    if (status == STATUS_OK)
-        status = buffer_open(base, bytes.count, bytes.type, device);
-    bytes_release(&bytes);
-    if (status != STATUS_OK || device->contiguous)
-        return status;
-    buffer_close(device);
-    return status_fail(STATUS_BAD_BUFFER, "Create the window within one allocation.",
-                       "the %ld bytes at %p are not all in one kind of memory", (long)size, base);
-}
-
-static bool is_staged(const struct buffer *device)
-{
-    struct route_choice choice = {.facts.operation = OPERATION_OTHER};
-    route_choose(&choice, device);
-    route_taken(&choice, MPI_COMM_NULL, 0);
-    return choice.route == ROUTE_STAGE;
-}
-
-/* Leaves `*opened` NULL if the shim has no further part in the window's memory. */
-static enum status open_window(void *base, MPI_Aint size, struct window **opened)
-{
-    struct buffer device = {0};
-    enum status status = open_memory(base, size, &device);
+    enum status status = window_memory_open(creation->base, creation->size, &creation->device);
     if (status != STATUS_OK)
         return status;
-    bool managed = as_is_window(&device), staged = !managed && is_staged(&device);
-    struct window *window = NULL;
-    if (!staged)
-        status = buffer_await_application(&device);
-    if (status == STATUS_OK && (managed || staged) && !(window = window_new()))
-        status = status_no_memory("a window's record");
-    if (window && managed)
-        window->managed = device;
-    if (window && (managed || (status = rma_separate_open(&device, &window->copy)) == STATUS_OK)) {
-        *opened = window;
-        return STATUS_OK;
+    handover_wake();
+    creation->choice.facts = (struct route_facts){
+        .operation = OPERATION_OTHER, .makes_window = true, .on_node = creation->vote.group.key && handover_is_awake()};
+    if (!(creation->managed = as_is_window(&creation->device)))
+        route_choose(&creation->choice, &creation->device);
+    return STATUS_OK;
+}
+
+/* A rank that brings no memory needs a context to map the others' in. */
+static bool could_map(const struct creation *creation)
+{
+    if (!creation->vote.group.key || creation->unit <= 0)
+        return false;
+    if (creation->device.cuda)
+        return !creation->managed && creation->choice.route == ROUTE_WINDOW_MAPPED;
+    return creation->size == 0 && handover_is_awake() && cuda_latest();
+}
+
+/* Every rank gets the same answer. */
+static bool try_mapping(struct creation *creation)
+{
+    struct rma_vote *vote = &creation->vote;
+    struct window *window = could_map(creation) ? window_new() : NULL;
+    rma_vote_cast(vote, window != NULL);
+    bool agreed = window && rma_vote_await(vote);
+    if (agreed && rma_mapped_open(&window->mapped, &vote->group, &creation->device, creation->unit, vote->comm)) {
+        creation->window = window;
+        return true;
     }
     if (window)
         window_release(window);
-    buffer_close(&device);
-    return status;
+    if (creation->device.cuda && !creation->managed && creation->choice.route == ROUTE_WINDOW_MAPPED)
+        route_refuse(&creation->choice,
+                     agreed ? "some rank's memory could not be shared or mapped"
+                            : "some rank brings other memory, or none and has passed no device memory before");
+    return false;
 }
 
-static int create(bool large, void *base, MPI_Aint size, MPI_Aint unit, MPI_Info info, MPI_Comm comm, MPI_Win *win)
+/* The record, if one is needed, takes over the device buffer. */
+static enum status go_unmapped(struct creation *creation)
 {
-    return large ? real.Win_create_c(base, size, unit, info, comm, win)
-                 : real.Win_create(base, size, (int)unit, info, comm, win);
+    bool staged = !creation->managed && creation->choice.route == ROUTE_STAGE;
+    enum status status = staged ? STATUS_OK : buffer_await_application(&creation->device);
+    if (status != STATUS_OK || !(staged || creation->managed))
+        return status;
+    struct window *window = window_new();
+    if (!window)
+        return status_no_memory("a window's record");
+    if (creation->managed) {
+        window->managed = creation->device;
+    } else if ((status = rma_separate_open(&creation->device, &window->copy)) != STATUS_OK) {
+        window_release(window);
+        return status;
+    }
+    creation->device = (struct buffer){0};
+    creation->window = window;
+    return STATUS_OK;
+}
+
+static int create(const struct creation *creation, MPI_Win *win)
+{
+    const struct window *window = creation->window;
+    bool mapped = window && rma_is_mapped(&window->mapped);
+    void *base = mapped ? rma_anchor : window && window->copy.exposed ? window->copy.exposed : creation->base;
+    MPI_Aint size = mapped ? RMA_ANCHOR_BYTES : creation->size;
+    MPI_Comm comm = creation->vote.comm;
+    return creation->large ? real.Win_create_c(base, size, creation->unit, creation->info, comm, win)
+                           : real.Win_create(base, size, (int)creation->unit, creation->info, comm, win);
+}
+
+static void give_up(void *state)
+{
+    struct creation *creation = state;
+    rma_vote_close(&creation->vote, MPI_ERR_OTHER);
+    if (creation->window)
+        window_release(creation->window);
+}
+
+static void enter(const struct creation *creation, MPI_Win win)
+{
+    struct window *window = creation->window;
+    PMPI_Comm_rank(creation->vote.comm, &window->rank);
+    window->base = creation->base;
+    window->size = creation->size;
+    if (!creation->managed)
+        window_attribute_correct_fortran();
+    if (window->copy.exposed)
+        message_log(LOG_INFO, "the window on %ld bytes of device memory at %p is MPI_WIN_SEPARATE", (long)window->size,
+                    window->base);
+    window_table_busy++;
+    window_enter(window, win);
 }
 
 int window_create(bool large, void *base, MPI_Aint size, MPI_Aint unit, MPI_Info info, MPI_Comm comm, MPI_Win *win)
 {
-    if (size <= 0 || !pointer_on_device(base))
-        return create(large, base, size, unit, info, comm, win);
-
-    struct window *window = NULL;
-    enum status status = open_window(base, size, &window);
-    if (status != STATUS_OK) {
-        int error_class = error_explain(status);
-        int rc = create(large, NULL, 0, unit, info, comm, win);
-        return rc == MPI_SUCCESS ? error_raise_class(comm, error_class) : rc;
+    struct creation creation = {.large = large, .base = base, .size = size, .unit = unit, .info = info};
+    rma_vote_open(&creation.vote, comm);
+    enum status status = size > 0 && pointer_on_device(base) ? examine(&creation) : STATUS_OK;
+    bool routed = creation.device.cuda && !creation.managed;
+    if (!try_mapping(&creation) && creation.device.cuda)
+        status = go_unmapped(&creation);
+    buffer_close(&creation.device);
+    if (routed)
+        route_taken(&creation.choice, MPI_COMM_NULL, 0);
+    int error_class = status == STATUS_OK ? MPI_SUCCESS : error_explain(status), rc;
+    if (error_class) {
+        creation.base = NULL;
+        creation.size = 0;
     }
-    int rc = create(large, window && window->copy.exposed ? window->copy.exposed : base, size, unit, info, comm, win);
-    if (!window)
-        return rc;
+
+    UNDO_IF_THROWN(give_up, &creation, rc = create(&creation, win));
     if (rc != MPI_SUCCESS) {
-        window_release(window);
+        give_up(&creation);
         return rc;
     }
-    PMPI_Comm_rank(comm, &window->rank);
-    if (window->copy.exposed) {
-        fortran_correct_attributes(correct_fortran_attribute);
-        message_log(LOG_INFO, "the window on %ld bytes of device memory at %p is MPI_WIN_SEPARATE", (long)size, base);
-    }
-    window_table_busy++;
-    window_enter(window, *win);
-    return rc;
-}
-
-int window_attach(MPI_Win win, void *base, MPI_Aint size)
-{
-    if (size <= 0 || win == MPI_WIN_NULL || !pointer_on_device(base))
-        return real.Win_attach(win, base, size);
-
-    struct buffer device = {0};
-    enum status status = open_memory(base, size, &device);
-    if (status == STATUS_OK && device.memory.kind != MEMORY_MANAGED && is_staged(&device) && !route_prefers_direct())
-        status = status_fail(STATUS_UNSUPPORTED, "Use MPI_Win_create for device memory, or attach host memory.",
-                             "peers address a dynamic window by pointer, and this MPI cannot reach device memory at %p",
-                             base);
-    if (status == STATUS_OK)
-        status = buffer_await_application(&device);
-    buffer_close(&device);
-    if (status == STATUS_OK)
-        return real.Win_attach(win, base, size);
-    error_explain(status);
-    return window_raise(win, MPI_ERR_RMA_ATTACH);
+    rma_vote_close(&creation.vote, rc);
+    if (creation.window)
+        enter(&creation, *win);
+    return error_class ? error_raise_class(comm, error_class) : rc;
 }
 
 /* The last updates reach the device, unless the application has freed it. */

@@ -1,4 +1,7 @@
-/* The life of a window. One that is created on device memory gets a public copy on the host: see rma_separate.h. */
+/*
+ * The life of a window. One that is created on device memory is mapped by its ranks if all of them can (rma_mapped.h),
+ * and else gets a public copy on the host (rma_separate.h).
+ */
 #ifndef GPUFERRY_MPI_RMA_WINDOW_H
 #define GPUFERRY_MPI_RMA_WINDOW_H
 
@@ -11,12 +14,6 @@
  */
 int window_create(bool large, void *base, MPI_Aint size, MPI_Aint unit, MPI_Info info, MPI_Comm comm, MPI_Win *win);
 
-/* Refuses memory that the CPU cannot reach: peers name it by its address, so no copy can stand in for it. */
-int window_attach(MPI_Win win, void *base, MPI_Aint size);
-
 int window_free(MPI_Win *win);
-
-/* A window with a copy answers MPI_WIN_SEPARATE, and the application's own pointer as its base. */
-int window_get_attribute(MPI_Win win, int key, void *value, int *flag);
 
 #endif

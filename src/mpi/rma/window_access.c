@@ -1,5 +1,6 @@
 #include "mpi/rma/window_access.h"
 
+#include "mpi/rma/rma_access.h"
 #include "mpi/rma/window_pending.h"
 #include "mpi/rma/window_sync.h"
 #include "real.h"
@@ -78,6 +79,12 @@ int window_access_examine(const struct window_access *call)
     struct window_access access = *call;
     if (call->op == MPI_NO_OP)
         ignore_origin(&access.origin);
+    struct window *window = window_find_busy(call->win);
+    int rc;
+    if (window && rma_is_mapped(&window->mapped) && rma_access(window, &access, &rc))
+        return rc;
+    if (!pointer_devices_possible())
+        return call->invoke(call);
     struct side *const sides[WINDOW_SIDES] = {
         [WINDOW_ORIGIN] = call->op == MPI_NO_OP ? NULL : if_on_device(&access.origin),
         [WINDOW_COMPARE] = if_on_device(&access.compare),
@@ -89,7 +96,7 @@ int window_access_examine(const struct window_access *call)
 
 int window_access_one(const struct window_access *call)
 {
-    if (!pointer_devices_possible())
+    if (window_access_is_plain())
         return call->invoke(call);
     struct window_access access = *call;
     access.origin.type = access.compare.type = access.result.type = call->target_type;

@@ -4,8 +4,8 @@
  * lock on its own window therefore gives: stores are published when it is taken, and updates arrive when it is
  * released.
  *
- * A window on managed memory that the MPI has as it is needs no merge. Where stores would be published, it waits for
- * the kernels that make them.
+ * A mapped window needs no merge, nor does one on managed memory that the MPI has as it is. Where stores would be
+ * published, they wait for the kernels that make them.
  *
  * Whatever fails here, the MPI's own call is made, so that no peer is left waiting; the error is raised after it.
  */
@@ -13,6 +13,7 @@
 
 #include "mpi/core/error.h"
 #include "mpi/core/lifetime.h"
+#include "mpi/rma/rma_epoch.h"
 #include "mpi/rma/window_pending.h"
 #include "real.h"
 
@@ -35,12 +36,17 @@ static bool copied(const struct sync *sync)
 
 static bool on_device(const struct sync *sync)
 {
-    return sync->window && window_on_device(sync->window);
+    return sync->window && (copied(sync) || sync->window->mapped.own || sync->window->managed.cuda);
 }
 
 static bool own(const struct sync *sync, int rank)
 {
     return on_device(sync) && (rank == WINDOW_EVERY_RANK || rank == sync->window->rank);
+}
+
+static enum status await_application(const struct window *window)
+{
+    return window->managed.cuda ? buffer_await_application(&window->managed) : rma_mapped_await(&window->mapped);
 }
 
 static void merge(struct sync *sync, enum merge kind)
@@ -49,8 +55,7 @@ static void merge(struct sync *sync, enum merge kind)
         return;
     struct window *window = sync->window;
     if (!copied(sync)) {
-        enum status status = kind == MERGE_BOTH ? buffer_await_application(&window->managed) : STATUS_OK;
-        sync->error_class = window_merge_class(status);
+        sync->error_class = window_merge_class(kind == MERGE_BOTH ? await_application(window) : STATUS_OK);
         return;
     }
     pthread_mutex_lock(&window->mutex);
@@ -105,6 +110,8 @@ int window_fence(int assertion, MPI_Win win)
     merge(&sync, MERGE_BOTH);
     int rc = real.Win_fence(honest(&sync, assertion), win);
     complete(&sync, rc, WINDOW_EVERY_RANK);
+    if (rc == MPI_SUCCESS)
+        rma_epoch_fence(sync.window, assertion);
     return merge_and_end(&sync, rc, MERGE_REFRESH);
 }
 
@@ -112,7 +119,24 @@ int window_post(MPI_Group group, int assertion, MPI_Win win)
 {
     struct sync sync = begin(win, window_find_busy(win));
     merge(&sync, MERGE_BOTH);
-    return end(&sync, real.Win_post(group, honest(&sync, assertion), win));
+    int rc = real.Win_post(group, honest(&sync, assertion), win);
+    if (rc == MPI_SUCCESS)
+        rma_epoch_post(sync.window, group);
+    return end(&sync, rc);
+}
+
+int window_start(MPI_Group group, int assertion, MPI_Win win)
+{
+    int rc = real.Win_start(group, assertion, win);
+    if (rc == MPI_SUCCESS)
+        rma_epoch_start(window_find_busy(win), group);
+    return rc;
+}
+
+int window_complete(MPI_Win win)
+{
+    rma_epoch_complete(window_find_busy(win));
+    return window_complete_all(real.Win_complete, win);
 }
 
 int window_wait(MPI_Win win)
@@ -131,30 +155,33 @@ int window_test(MPI_Win win, int *flag)
 }
 
 /* Locks are counted on every window, since device buffers may first appear in the middle of the epoch. */
-static int locked(int rc, int rank, MPI_Win win)
+static int locked(int rc, int rank, int assertion, MPI_Win win)
 {
     struct window *window = NULL;
     if (rc != MPI_SUCCESS || rank == MPI_PROC_NULL || window_need(win, &window) != STATUS_OK)
         return rc;
     window->locks++;
+    rma_epoch_lock(window, rank, assertion);
     struct sync sync = {.win = win, .window = window};
     return merge_and_end(&sync, rc, own(&sync, rank) ? MERGE_BOTH : MERGE_REFRESH);
 }
 
 int window_lock(int lock_type, int rank, int assertion, MPI_Win win)
 {
-    return locked(real.Win_lock(lock_type, rank, assertion, win), rank, win);
+    return locked(real.Win_lock(lock_type, rank, assertion, win), rank, assertion, win);
 }
 
 int window_lock_all(int assertion, MPI_Win win)
 {
-    return locked(real.Win_lock_all(assertion, win), WINDOW_EVERY_RANK, win);
+    return locked(real.Win_lock_all(assertion, win), WINDOW_EVERY_RANK, assertion, win);
 }
 
 static int unlocked(struct sync *sync, int rc, int rank)
 {
-    if (rc == MPI_SUCCESS && sync->window && rank != MPI_PROC_NULL)
+    if (rc == MPI_SUCCESS && sync->window && rank != MPI_PROC_NULL) {
         sync->window->locks--;
+        rma_epoch_unlock(sync->window, rank);
+    }
     complete(sync, rc, rank);
     return own(sync, rank) ? merge_and_end(sync, rc, MERGE_REFRESH) : end(sync, rc);
 }
@@ -187,9 +214,11 @@ int window_sync(MPI_Win win)
 int window_barrier(MPI_Comm comm)
 {
     enum status status = STATUS_OK;
-    struct cuda_context *cuda;
-    for (int n = 0; window_table_busy && status == STATUS_OK && (cuda = window_exposed_context(n)); n++)
-        status = fence_await(cuda);
+    struct window *window;
+    for (int n = 0; window_table_busy && status == STATUS_OK && (window = window_exposed(n)); n++) {
+        status = await_application(window);
+        window_release(window);
+    }
     int rc = lifetime_barrier(comm);
     return rc == MPI_SUCCESS ? error_raise(comm, status) : rc;
 }

@@ -10,6 +10,8 @@ int window_complete_all(int (*call)(MPI_Win), MPI_Win win);
 
 int window_fence(int assertion, MPI_Win win);
 int window_post(MPI_Group group, int assertion, MPI_Win win);
+int window_start(MPI_Group group, int assertion, MPI_Win win);
+int window_complete(MPI_Win win);
 int window_wait(MPI_Win win);
 int window_test(MPI_Win win, int *flag);
 int window_lock(int lock_type, int rank, int assertion, MPI_Win win);

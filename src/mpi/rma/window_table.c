@@ -54,21 +54,22 @@ struct window *window_find(MPI_Win handle)
 
 static bool is_exposed(const struct window *window)
 {
-    return window->managed.cuda && window->locks > 0;
+    return (window->managed.cuda || window->mapped.own) && window->locks > 0;
 }
 
-struct cuda_context *window_exposed_context(int n)
+struct window *window_exposed(int n)
 {
     pthread_mutex_lock(&table_mutex);
-    const struct window *window = table;
+    struct window *window = table;
     while (window && (!is_exposed(window) || n-- > 0))
         window = window->hh.next;
-    for (const struct window *other = window ? NULL : overflow; other && !window; other = other->next)
+    for (struct window *other = window ? NULL : overflow; other && !window; other = other->next)
         if (is_exposed(other) && n-- == 0)
             window = other;
-    struct cuda_context *cuda = window ? window->managed.cuda : NULL;
+    if (window)
+        window->references++;
     pthread_mutex_unlock(&table_mutex);
-    return cuda;
+    return window;
 }
 
 enum status window_need(MPI_Win handle, struct window **window)
@@ -98,6 +99,7 @@ void window_release(struct window *window)
     if (atomic_fetch_sub(&window->references, 1) > 1)
         return;
     rma_separate_close(&window->copy);
+    rma_mapped_close(&window->mapped);
     buffer_close(&window->managed);
     pthread_mutex_destroy(&window->mutex);
     free(window);

@@ -66,8 +66,8 @@ enum status window_need(MPI_Win handle, struct window **window);
 /* Takes the record out of the table and gives its reference to the caller; or NULL. */
 struct window *window_remove(MPI_Win handle);
 
-/* The context of the n-th window whose managed memory the MPI has as it is, in a passive-target epoch; or NULL. */
-struct cuda_context *window_exposed_context(int n);
+/* The n-th window whose device memory peers reach in place, in a passive-target epoch, with a reference; or NULL. */
+struct window *window_exposed(int n);
 
 void window_release(struct window *window);
 
