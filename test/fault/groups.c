@@ -130,6 +130,35 @@ static void window(const struct stage *s)
     EXPECT(handle == MPI_WIN_NULL);
 }
 
+/* Rank 0 accumulates into rank 1's `in` under a lock, and fetches that into its own. */
+static void atomics(const struct stage *s)
+{
+    MPI_Win handle = MPI_WIN_NULL;
+    MPI_Aint place = 0;
+    stage_fill(s, s->seed);
+    if (s->scene->variant) {
+        TRY(MPI_Win_create_dynamic(MPI_INFO_NULL, s->comm, &handle));
+        OK(MPI_Get_address(s->in, &place));
+    } else {
+        TRY(MPI_Win_create(s->in, (MPI_Aint)s->span, 1, MPI_INFO_NULL, s->comm, &handle));
+    }
+    scene_watch_window(handle);
+    bool attached = s->scene->variant && TRY(MPI_Win_attach(handle, s->in, (MPI_Aint)s->span));
+    OK(MPI_Bcast(&place, 1, MPI_AINT, 1, s->comm));
+    if (!scene_any_failed() && s->rank == 0) {
+        TRY(MPI_Win_lock(MPI_LOCK_SHARED, 1, 0, handle));
+        TRY(MPI_Accumulate(s->out, 1, s->type, 1, place, 1, s->type, MPI_REPLACE, handle));
+        TRY(MPI_Accumulate(s->out, 1, s->type, 1, place, 1, s->type, MPI_BAND, handle));
+        TRY(MPI_Get_accumulate(s->out, 1, s->type, s->in, 1, s->type, 1, place, 1, s->type, MPI_BOR, handle));
+        TRY(MPI_Win_unlock(1, handle));
+    }
+    TRY(MPI_Barrier(s->comm));
+    TRY(MPI_Win_fence(MPI_MODE_NOSUCCEED, handle));
+    EXPECT(scene_any_failed() || stage_holds(s, s->seed));
+    EXPECT(!attached || TRY(MPI_Win_detach(handle, s->in)));
+    TRY(MPI_Win_free(&handle));
+}
+
 /* Opens the handle twice, which takes the hooks' help if it is the process's own or the driver is old. */
 static void read_through(const struct stage *s, CUipcMemHandle handle, unsigned seed)
 {
@@ -178,7 +207,11 @@ const struct scene group_scenes[] = {
     {"pack", pack, 0, 8 * KIB, {KIND_DEVICE, KIND_MANAGED}, IRREGULAR, NEW_BUFFERS},
     {"file", file, 0, 1 * KIB, {KIND_DEVICE, KIND_DEVICE}, STRIDED, NEW_BUFFERS},
     {"put", window, true, 8 * KIB, {KIND_DEVICE, KIND_DEVICE}, STRIDED, NEW_BUFFERS},
+    {"put-separate", window, true, 8 * KIB, {KIND_DEVICE, KIND_POOL}, STRIDED, NEW_BUFFERS},
     {"get", window, false, 1 * KIB, {KIND_DEVICE, KIND_DEVICE}, DENSE, NEW_BUFFERS},
+    {"accumulate", atomics, false, 1 * KIB, {KIND_DEVICE, KIND_DEVICE}, DENSE, NEW_BUFFERS},
+    {"attach", atomics, true, 1 * KIB, {KIND_DEVICE, KIND_DEVICE}, STRIDED, NEW_BUFFERS},
+    {"attach-relayed", atomics, true, 1 * KIB, {KIND_DEVICE, KIND_POOL}, STRIDED, NEW_BUFFERS},
     {"hooks", hooks, 0, 8 * KIB, {KIND_DEVICE, KIND_DEVICE}, DENSE, NEW_BUFFERS},
     {0},
 };

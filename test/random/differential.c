@@ -48,11 +48,11 @@ static void run_case(long number, const struct group *groups, bool transport, co
         case_messages(&trial);
     } else if (family <= 80) {
         case_exchange(&trial);
-    } else if (family <= 165) {
+    } else if (family <= 159) {
         case_collectives(&trial);
-    } else if (family <= 186) {
+    } else if (family <= 180) {
         case_pack(&trial);
-    } else if (family <= 196) {
+    } else if (family <= 190) {
         case_invalid(&trial);
     } else if (family <= 198 && group != &groups[PARTS] && trial.size > 1) { /* Open MPI fails on the others */
         case_window(&trial);
