@@ -122,6 +122,9 @@
 /* Windows hold their grants until they are freed, so some are kept from them for messages. */
 #define WINDOW_GRANTS_MAX 192
 
+/* A rank that exposes device memory makes this many calls behind unfinished GPU work before one waits for it. */
+#define WINDOW_FENCES_MAX 128
+
 /* The vote on a window waits this long for a rank that is making one, but cannot say which. */
 #define WINDOW_VOTE_PATIENCE SECOND
 

@@ -156,6 +156,22 @@ enum status exposure_await(struct exposure *exposure)
     return status;
 }
 
+void exposure_note_work(struct fence *fence)
+{
+    const struct window_area *area = own_area();
+    const struct cuda_context *noted = NULL;
+    for (size_t index = 0; index < EXPOSURES_MAX; index++) {
+        for (uint32_t range = 0; area->keys[index] && range < area->exposures[index].extent; range++) {
+            struct cuda_context *cuda = own_ranges[index][range].cuda;
+            if (!cuda || cuda == noted || !cuda_alive(cuda))
+                continue;
+            if (fence_add(fence, cuda) != STATUS_OK)
+                fence_await(cuda);
+            noted = cuda;
+        }
+    }
+}
+
 struct cuda_context *exposure_context(uint32_t exposure, uint32_t range, uintptr_t first, uintptr_t last)
 {
     if (exposure >= EXPOSURES_MAX || range >= EXPOSED_RANGES_MAX)

@@ -35,6 +35,9 @@ bool exposure_remove(struct exposure *exposure, uintptr_t address);
 /* Waits for the application's work so far, in the context of each range. */
 enum status exposure_await(struct exposure *exposure);
 
+/* Notes that work for all that this rank shows, or waits for what cannot be noted. */
+void exposure_note_work(struct fence *fence);
+
 /* The context of this rank's range with these indices, if that holds the bytes [first, last]; else NULL. */
 struct cuda_context *exposure_context(uint32_t exposure, uint32_t range, uintptr_t first, uintptr_t last);
 

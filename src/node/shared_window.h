@@ -17,10 +17,11 @@ enum { RELAY_COPIES_MAX = 256, RELAY_BYTES = 256 << 10 };
 typedef uint32_t rank_set;
 
 struct window_tally {
-    uint64_t key;
-    rank_set yeses;
-    uint16_t voters; /* that have not left yet; 0 if it is vacant */
+    uint64_t key; /* 0 if it is vacant */
+    rank_set came, yeses;
+    uint16_t voters; /* that have not left yet */
     bool refused;
+    bool awaited; /* a rank has left after a failure, perhaps before all had come */
 };
 
 struct exposed_range {
@@ -42,7 +43,7 @@ struct exposure {
     _Alignas(128) _Atomic uint32_t fences;    /* how many the owner has made */
     _Atomic uint32_t posts[WINDOW_RANKS_MAX]; /* how often it has posted to each rank */
     _Alignas(128) struct spinlock lock;       /* guards the rest */
-    uint32_t extent;                          /* no range lies past it */
+    _Atomic uint32_t extent;                  /* no range lies past it */
     struct exposed_range ranges[EXPOSED_RANGES_MAX];
 };
 
@@ -64,7 +65,8 @@ struct relay {
 };
 
 struct window_area {
-    _Atomic uint64_t keys[EXPOSURES_MAX]; /* of each exposure's window; 0 if it is vacant */
+    _Atomic uint64_t keys[EXPOSURES_MAX];                       /* of each exposure's window; 0 if it is vacant */
+    _Alignas(128) _Atomic uint64_t fences_noted, fences_passed; /* see mpi/rma/rma_follow.h */
     struct exposure exposures[EXPOSURES_MAX];
     struct relay relay;
 };

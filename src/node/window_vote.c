@@ -7,9 +7,9 @@ static struct window_tally *find_tally(uint64_t key)
 {
     struct window_tally *tallies = segment.directory->window_tallies, *vacant = NULL;
     for (struct window_tally *tally = tallies; tally < tallies + WINDOW_VOTES_MAX; tally++) {
-        if (tally->voters && tally->key == key)
+        if (tally->key == key)
             return tally;
-        if (!tally->voters && !vacant)
+        if (!tally->key && !vacant)
             vacant = tally;
     }
     if (vacant)
@@ -27,6 +27,7 @@ void window_vote_cast(struct window_vote *vote, uint64_t key, int rank, int rank
     struct window_tally *tally = key ? find_tally(key) : NULL;
     if (tally) {
         tally->voters++;
+        tally->came |= (rank_set)1 << rank;
         tally->yeses |= (rank_set)yes << rank;
         tally->refused |= !yes;
         *vote = (struct window_vote){.tally = tally, .everyone = (rank_set)((UINT64_C(1) << ranks) - 1)};
@@ -52,13 +53,17 @@ bool window_vote_uncounted(int local_rank)
     return segment.directory->uncounted_votes[local_rank] > 0;
 }
 
-void window_vote_leave(struct window_vote *vote)
+void window_vote_leave(struct window_vote *vote, bool failed)
 {
+    struct window_tally *tally = vote->tally;
     if (vote->uncounted)
         segment.directory->uncounted_votes[segment.self]--;
-    if (vote->tally) {
+    if (tally) {
         spinlock_take(&segment.directory->window_tallies_lock);
-        vote->tally->voters--;
+        tally->awaited |= failed;
+        tally->refused |= failed && tally->came != vote->everyone;
+        if (--tally->voters == 0 && (!tally->awaited || tally->came == vote->everyone))
+            tally->key = 0;
         spinlock_drop(&segment.directory->window_tallies_lock);
     }
     *vote = (struct window_vote){0};

@@ -26,6 +26,7 @@ enum window_vote_result window_vote_result(const struct window_vote *vote, bool 
 /* Whether that rank is making some window in whose vote it could not take part. */
 bool window_vote_uncounted(int local_rank);
 
-void window_vote_leave(struct window_vote *vote);
+/* A constructor that has `failed` may not have waited, so then the vote is kept for those who have yet to come. */
+void window_vote_leave(struct window_vote *vote, bool failed);
 
 #endif

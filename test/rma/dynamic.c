@@ -73,6 +73,41 @@ static void attach_again(void)
     device_free(KIND_DEVICE, data);
 }
 
+/* Where MPI_Win_start does not wait, the put is under way while its target replaces the memory. */
+static void replace_before_post(void)
+{
+    MPI_Group all, peer;
+    OK(MPI_Comm_group(WORLD, &all));
+    OK(MPI_Group_incl(all, 1, &right, &peer));
+    char *memory = device_alloc(KIND_DEVICE, BYTES);
+    OK(MPI_Win_fence(MPI_MODE_NOSUCCEED, win));
+    OK(MPI_Win_attach(win, memory, BYTES));
+    MPI_Aint address = swap_addresses(memory);
+    for (unsigned round = 0; round < 2; round++) {
+        if (rank == 0) {
+            device_fill(memory, BYTES, round);
+            OK(MPI_Win_start(peer, 0, win));
+            OK(MPI_Put(memory, BYTES, MPI_BYTE, 1, address, BYTES, MPI_BYTE, win));
+            OK(MPI_Win_complete(win));
+            continue;
+        }
+        if (round == 1 && device_simulated()) { /* a real driver need not give the address again */
+            device_sleep(as_pointer(100));
+            OK(MPI_Win_detach(win, memory));
+            device_free(KIND_DEVICE, memory);
+            EXPECT(device_alloc(KIND_DEVICE, BYTES) == memory);
+            OK(MPI_Win_attach(win, memory, BYTES));
+        }
+        OK(MPI_Win_post(peer, 0, win));
+        OK(MPI_Win_wait(win));
+        EXPECT_PATTERN(memory, BYTES, round);
+    }
+    OK(MPI_Win_detach(win, memory));
+    device_free(KIND_DEVICE, memory);
+    OK(MPI_Group_free(&peer));
+    OK(MPI_Group_free(&all));
+}
+
 int main(void)
 {
     OK(MPI_Init(NULL, NULL));
@@ -86,6 +121,7 @@ int main(void)
     origin_without_a_gpu();
     device_start(rank);
     attach_again();
+    replace_before_post();
     OK(MPI_Win_free(&win));
     return MPI_Finalize();
 }

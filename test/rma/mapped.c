@@ -2,14 +2,38 @@
 #include <mpi.h>
 
 #include "rma/ring.h"
+#include "support/mpi_test.h"
 #include "support/scenes.h"
 
 #define WORLD MPI_COMM_WORLD
 enum { MIB = 1 << 20 };
 
+static int expect_own_memory(MPI_Win win, int key, void *base, void *calls)
+{
+    (void)key;
+    EXPECT(ring_attribute(win, MPI_WIN_BASE) == base);
+    EXPECT_EQ(*(MPI_Aint *)ring_attribute(win, MPI_WIN_SIZE), 100 + rank);
+    ++*(int *)calls;
+    return MPI_SUCCESS;
+}
+
+/* Before MPI 4.1 the call is refused on such a window. */
+static void expect_no_other_memory(MPI_Win win, const char *own)
+{
+    OK(MPI_Win_set_errhandler(win, MPI_ERRORS_RETURN));
+    for (int target = 0; target < ranks; target++) {
+        MPI_Aint size = -1;
+        char *base = NULL;
+        int unit;
+        if (MPI_Win_shared_query(win, target, &size, &unit, &base) == MPI_SUCCESS && size > 0)
+            EXPECT(target == rank && base == own && size == 100 + rank);
+    }
+}
+
 static void attributes(void)
 {
     MPI_Win win;
+    int key, deletions = 0;
     char *memory = device_alloc(KIND_DEVICE, 200);
     OK(MPI_Win_create(memory + 3, 100 + rank, 4 + rank, MPI_INFO_NULL, WORLD, &win));
     EXPECT(ring_attribute(win, MPI_WIN_BASE) == memory + 3);
@@ -29,7 +53,12 @@ static void attributes(void)
     EXPECT_PATTERN(memory, first, 9);
     EXPECT_PATTERN(memory + first, sizeof data, left);
     EXPECT_PATTERN_BETWEEN(memory, first + sizeof data, 200, 9);
+    expect_no_other_memory(win, memory + 3);
+    OK(MPI_Win_create_keyval(MPI_WIN_NULL_COPY_FN, expect_own_memory, &key, &deletions));
+    OK(MPI_Win_set_attr(win, key, memory + 3));
     OK(MPI_Win_free(&win));
+    OK(MPI_Win_free_keyval(&key));
+    EXPECT_EQ(deletions, 1);
     device_free(KIND_DEVICE, memory);
 }
 
@@ -48,6 +77,62 @@ static void put_flush_barrier(void)
     device_free(KIND_PINNED, source);
     device_free(KIND_DEVICE, data);
     ring_close(&ring);
+}
+
+/* Rank 1 has yet to read its window when it lets rank 0 write there: by a barrier, a reduction or a message. */
+static void put_follows_owner(void)
+{
+    enum { BYTES = 4096 };
+    struct ring ring = ring_open(KIND_DEVICE, BYTES);
+    char *old = device_alloc(KIND_DEVICE, BYTES), data[BYTES];
+    for (unsigned way = 0; way < 3; way++) {
+        struct gate gate;
+        int word = 0;
+        if (rank == 1) {
+            gate_close(&gate, CU_STREAM_LEGACY);
+            device_delay(CU_STREAM_LEGACY, 100);
+            OK(cuMemcpyDtoDAsync(as_address(old), as_address(ring.memory), BYTES, CU_STREAM_LEGACY));
+        }
+        OK(way == 0    ? MPI_Barrier(WORLD)
+           : way == 1  ? MPI_Allreduce(MPI_IN_PLACE, &word, 1, MPI_INT, MPI_SUM, WORLD)
+           : rank == 1 ? MPI_Send(&word, 1, MPI_INT, 0, 0, WORLD)
+                       : MPI_Recv(&word, 1, MPI_INT, rank == 0 ? 1 : MPI_PROC_NULL, 0, WORLD, MPI_STATUS_IGNORE));
+        if (rank == 1)
+            gate_open(&gate);
+        if (rank == 0) {
+            pattern_write(data, 0, BYTES, way + 2);
+            OK(MPI_Win_lock(MPI_LOCK_EXCLUSIVE, 1, 0, ring.win));
+            OK(MPI_Put(data, BYTES, MPI_BYTE, 1, 0, BYTES, MPI_BYTE, ring.win));
+            OK(MPI_Win_unlock(1, ring.win));
+        }
+        meet_unseen();
+        if (rank == 1) {
+            EXPECT_PATTERN(old, BYTES, way + 1);
+            EXPECT_PATTERN(ring.memory, BYTES, way + 2);
+        }
+    }
+    device_free(KIND_DEVICE, old);
+    ring_close(&ring);
+}
+
+/* For an MPI that can make no such window, and says so at once. The ranks with a device come late. */
+static void no_window_can_be_made(void)
+{
+    MPI_Win win;
+    MPI_Comm comm;
+    enum device_kind kind = rank == 0 ? KIND_PAGEABLE : KIND_DEVICE;
+    char *memory = device_alloc(kind, MIB), *data = device_alloc(KIND_DEVICE, MIB);
+    OK(MPI_Comm_set_errhandler(WORLD, MPI_ERRORS_RETURN));
+    if (rank != 0)
+        meet_unseen();
+    EXPECT(MPI_Win_create(memory, MIB, 1, MPI_INFO_NULL, WORLD, &win) != MPI_SUCCESS);
+    if (rank == 0)
+        meet_unseen();
+    OK(MPI_Comm_dup(WORLD, &comm));
+    OK(MPI_Bcast(data, MIB, MPI_BYTE, 0, comm));
+    OK(MPI_Comm_free(&comm));
+    device_free(KIND_DEVICE, data);
+    device_free(kind, memory);
 }
 
 /* An epoch copies its data at most twice, and nothing of the rest of the window. */
@@ -252,6 +337,8 @@ int main(int argc, char **argv)
 {
     static const struct scene scenes[] = {{"attributes", attributes},
                                           {"barrier", put_flush_barrier},
+                                          {"follows", put_follows_owner},
+                                          {"impossible", no_window_can_be_made},
                                           {"cost", fences_copy_nothing},
                                           {"errors", errors},
                                           {"self", on_one_rank},

@@ -4,6 +4,8 @@
 
 #include "mpi/core/errhandler.h"
 
+void (*_Atomic call_prologue)(const char *name);
+
 /* A CUDA-aware MPI queries and waits for its own copies, which a graph capture forbids in any other mode. */
 int call_relax_capture(void)
 {

@@ -20,6 +20,9 @@ struct call {
 
 int call_relax_capture(void);
 
+/* Unless NULL, it comes first in every call. */
+extern void (*_Atomic call_prologue)(const char *name);
+
 /* These two take the fields of a call one by one, so that it need not be in memory. */
 int call_finish(int rc, const char *outer_name, unsigned long long visit, int capture_mode);
 void call_abandon(const char *outer_name, unsigned long long visit, int capture_mode);
@@ -53,6 +56,9 @@ static inline __attribute__((always_inline)) struct call call_enter(const char *
     if (__builtin_expect(cuda_in_use(), 0)) {
         call.visit = ++driver_visit;
         call.capture_mode = route_prefers_direct() ? call_relax_capture() : -1;
+        void (*prologue)(const char *) = atomic_load_explicit(&call_prologue, memory_order_relaxed);
+        if (prologue)
+            prologue(name);
     }
     return call;
 }

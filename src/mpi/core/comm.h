@@ -30,6 +30,8 @@ struct communicator {
     uint64_t id;
     uint64_t children;
     bool lost_count; /* a constructor has failed, perhaps on this rank alone */
+    uint64_t windows;
+    bool lost_windows; /* likewise, a window's */
     bool freed;
     MPI_Errhandler errhandler; /* kept when it is freed */
     atomic_uint users;

@@ -103,6 +103,13 @@ bool rma_access(struct window *window, const struct window_access *access, int *
         return false;
     struct rma_target target;
     enum status status = rma_target_open(mapped, access, &target);
+    if (status == STATUS_OK && target.place == RMA_EXPOSED && mapped->dynamic &&
+        rma_epoch_is_started(window, access->rank)) {
+        /* Until it has posted, the target may attach other memory at that address. */
+        rma_epoch_await(window, access->rank, target.owner.exposure);
+        rma_target_close(&target);
+        status = rma_target_open(mapped, access, &target);
+    }
     bool taken = status != STATUS_OK || !mapped->dynamic || target.place != RMA_ELSEWHERE;
     if (status != STATUS_OK) {
         *rc = window_raise(window->handle, error_explain(status));

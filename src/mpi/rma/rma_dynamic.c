@@ -4,6 +4,7 @@
 #include "mpi/core/handover.h"
 #include "mpi/core/undo.h"
 #include "mpi/rma/rma_epoch.h"
+#include "mpi/rma/rma_follow.h"
 #include "mpi/rma/rma_vote.h"
 #include "mpi/rma/window_memory.h"
 #include "mpi/route/reach.h"
@@ -65,6 +66,7 @@ static enum status expose(struct rma_mapped *mapped, const struct buffer *device
         if (status != STATUS_OK)
             return status;
         mapped->own = own;
+        rma_follow_start();
         rma_epoch_publish(mapped);
     }
     return exposure_add(own, &mapped->group, device);

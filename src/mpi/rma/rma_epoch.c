@@ -1,6 +1,7 @@
 #include "mpi/rma/rma_epoch.h"
 
 #include "mpi/core/progress.h"
+#include "mpi/rma/rma_follow.h"
 #include "real.h"
 
 static struct rma_epochs *epochs_of(struct window *window)
@@ -106,6 +107,11 @@ bool rma_epoch_is_open(const struct window *window, int rank)
     return epochs->fenced || (epochs->locked | epochs->started) & set_of(rank);
 }
 
+bool rma_epoch_is_started(const struct window *window, int rank)
+{
+    return window->mapped.epochs.started & set_of(rank);
+}
+
 static int secure_lock(struct window *window, int rank, const struct exposure *target)
 {
     char byte;
@@ -131,5 +137,10 @@ int rma_epoch_await(struct window *window, int rank, const struct exposure *targ
     await_count(&target->fences, epochs->fences);
     if (epochs->started & set_of(rank))
         await_count(&target->posts[window->mapped.group.rank], epochs->starts[rank]);
-    return epochs->locked & ~epochs->held & set_of(rank) ? secure_lock(window, rank, target) : MPI_SUCCESS;
+    if (!(epochs->locked & set_of(rank)))
+        return MPI_SUCCESS;
+    int rc = epochs->held & set_of(rank) ? MPI_SUCCESS : secure_lock(window, rank, target);
+    if (rc == MPI_SUCCESS && rank != window->mapped.group.rank)
+        rma_follow_await(window->mapped.group.local_ranks[rank]);
+    return rc;
 }

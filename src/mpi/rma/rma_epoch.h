@@ -23,6 +23,9 @@ void rma_epoch_publish(const struct rma_mapped *mapped);
 /* Whether this rank is in an epoch in which it may access that one. */
 bool rma_epoch_is_open(const struct window *window, int rank);
 
+/* Whether that epoch is one of MPI_Win_start. */
+bool rma_epoch_is_started(const struct window *window, int rank);
+
 /* If so, waits until the target has opened it too. Returns an error that the MPI has raised. */
 int rma_epoch_await(struct window *window, int rank, const struct exposure *target);
 

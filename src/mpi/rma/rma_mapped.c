@@ -1,6 +1,7 @@
 #include "mpi/rma/rma_mapped.h"
 
 #include "mpi/core/progress.h"
+#include "mpi/rma/rma_follow.h"
 #include "node/import.h"
 #include "real.h"
 
@@ -15,6 +16,7 @@ static bool expose(struct rma_mapped *mapped, const struct window_group *group, 
     if (exposure_open(group, addressing, &own) != STATUS_OK)
         return false;
     mapped->own = own;
+    rma_follow_start();
     return !device->bytes ||
            (exposure_add(own, group, device) == STATUS_OK && buffer_await_application(device) == STATUS_OK);
 }

@@ -1,4 +1,4 @@
-/* A window is counted among its communicator's children, which gives it the same key on every rank. */
+/* A communicator's windows are counted, which gives each the same key on every rank. */
 #include "mpi/rma/rma_vote.h"
 
 #include "base/tuning.h"
@@ -14,13 +14,14 @@ void rma_vote_open(struct rma_vote *vote, MPI_Comm comm)
 {
     const struct communicator *known = comm_find(comm);
     *vote = (struct rma_vote){.comm = comm};
-    if (!is_on_node(known) || known->lost_count)
+    if (!is_on_node(known) || known->lost_windows)
         return;
     vote->group = (struct window_group){.size = known->size, .rank = known->own_rank};
     for (int rank = 0; rank < known->size; rank++)
         vote->group.local_ranks[rank] = known->neighbours[rank].local_rank;
     /* Every rank's MPI_COMM_SELF has the same ID. */
-    vote->group.key = table_mix(table_mix(known->id, known->children), (uint64_t)vote->group.local_ranks[0]) | 1;
+    vote->group.key =
+        table_mix(table_mix(known->id, table_mix(0, known->windows)), (uint64_t)vote->group.local_ranks[0]) | 1;
 }
 
 /* Where this rank knows that there can be no vote, so do the others, or else they are uncounted. */
@@ -33,9 +34,12 @@ void rma_vote_cast(struct rma_vote *vote, bool yes)
 
 void rma_vote_close(struct rma_vote *vote, int rc)
 {
-    window_vote_leave(&vote->vote);
-    if (vote->group.key)
-        comm_created(vote->comm, rc, &(MPI_Comm){MPI_COMM_NULL});
+    window_vote_leave(&vote->vote, rc != MPI_SUCCESS);
+    struct communicator *known = vote->group.key ? comm_find(vote->comm) : NULL;
+    if (!known)
+        return;
+    known->windows++;
+    known->lost_windows = rc != MPI_SUCCESS && known->size > 1;
 }
 
 /* A rank that is uncounted may be so in another window's vote, and then it soon comes to this one. */

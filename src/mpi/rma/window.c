@@ -168,11 +168,16 @@ static int merge_finally(struct window *window)
     return window_merge_class(rma_separate_merge(copy, MERGE_REFRESH, 0, copy->device.bytes));
 }
 
-static void enter_again(void *record)
+struct freeing {
+    struct window *window, *outer;
+};
+
+static void enter_again(void *state)
 {
-    struct window *window = record;
-    if (window)
-        window_enter(window, window->handle);
+    const struct freeing *freeing = state;
+    window_attribute_dying = freeing->outer;
+    if (freeing->window)
+        window_enter(freeing->window, freeing->window->handle);
 }
 
 /*
@@ -182,12 +187,15 @@ static void enter_again(void *record)
 int window_free(MPI_Win *win)
 {
     struct window *window = win ? window_remove(*win) : NULL;
+    struct freeing freeing = {window, window_attribute_dying};
     int rc;
-    UNDO_IF_THROWN(enter_again, window, rc = real.Win_free(win));
+    window_attribute_dying = window;
+    UNDO_IF_THROWN(enter_again, &freeing, rc = real.Win_free(win));
+    window_attribute_dying = freeing.outer;
     if (!window)
         return rc;
     if (rc != MPI_SUCCESS) {
-        enter_again(window);
+        enter_again(&freeing);
         return rc;
     }
     int error_class = window_pending_complete(window, WINDOW_EVERY_RANK, window_pending_mark(window), MPI_SUCCESS);

@@ -9,9 +9,12 @@
 #define PMPI_Win_f2c PMPI_Win_fromint
 #endif
 
+_Thread_local struct window *window_attribute_dying;
+
 static struct window *find_replaced(MPI_Win win)
 {
-    struct window *window = window_find_busy(win);
+    struct window *dying = window_attribute_dying,
+                  *window = dying && dying->handle == win ? dying : window_find_busy(win);
     return window && (window->copy.exposed || (rma_is_mapped(&window->mapped) && !window->mapped.dynamic)) ? window
                                                                                                            : NULL;
 }
@@ -33,6 +36,18 @@ int window_attribute_get(MPI_Win win, int key, void *value, int *flag)
         *(MPI_Aint **)value = &window->size;
     if (window && key == MPI_WIN_MODEL)
         *(int **)value = model_of(window);
+    return rc;
+}
+
+/* A peer's device memory has no address that the application could use. */
+int window_attribute_shared(int rc, MPI_Win win, int rank, MPI_Aint *size, void *base)
+{
+    const struct window *window = rc == MPI_SUCCESS ? find_replaced(win) : NULL;
+    if (!window)
+        return rc;
+    bool own = rank == window->rank || rank == MPI_PROC_NULL;
+    *size = own ? window->size : 0;
+    *(void **)base = own ? window->base : NULL;
     return rc;
 }
 

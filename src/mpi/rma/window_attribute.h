@@ -10,4 +10,10 @@ int window_attribute_get(MPI_Win win, int key, void *value, int *flag);
 /* From now on, Fortran gets the same answers. */
 void window_attribute_correct_fortran(void);
 
+/* Follows MPI_Win_shared_query, which returned `rc`, and returns that. */
+int window_attribute_shared(int rc, MPI_Win win, int rank, MPI_Aint *size, void *base);
+
+/* The window that this thread is freeing. It has left the table, but an attribute's destructor may ask about it. */
+extern _Thread_local struct window *window_attribute_dying;
+
 #endif

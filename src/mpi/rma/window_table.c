@@ -54,7 +54,7 @@ struct window *window_find(MPI_Win handle)
 
 static bool is_exposed(const struct window *window)
 {
-    return (window->managed.cuda || window->mapped.own) && window->locks > 0;
+    return window->managed.cuda && window->locks > 0;
 }
 
 struct window *window_exposed(int n)

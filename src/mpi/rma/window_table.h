@@ -66,7 +66,7 @@ enum status window_need(MPI_Win handle, struct window **window);
 /* Takes the record out of the table and gives its reference to the caller; or NULL. */
 struct window *window_remove(MPI_Win handle);
 
-/* The n-th window whose device memory peers reach in place, in a passive-target epoch, with a reference; or NULL. */
+/* The n-th window on managed memory that peers reach in place, in a passive-target epoch, with a reference; or NULL. */
 struct window *window_exposed(int n);
 
 void window_release(struct window *window);

@@ -1,0 +1,77 @@
+#include "mpi/rma/rma_follow.h"
+
+#include <pthread.h>
+#include <string.h>
+
+#include "base/tuning.h"
+#include "mpi/core/call.h"
+#include "node/exposure.h"
+#include "node/segment.h"
+
+struct note {
+    struct progress_op op;
+    struct fence fence;
+    uint64_t number;
+};
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static struct note notes[WINDOW_FENCES_MAX];
+
+/* A fence that fails has ruined its context, which the origin's own copies will then report. */
+static bool step(struct progress_op *op)
+{
+    struct note *note = PROGRESS_OWNER(op, struct note, op);
+    struct window_area *area = &segment_own_area()->windows;
+    enum status status;
+    if (area->fences_passed != note->number - 1 || !fence_passed(&note->fence, &status))
+        return false;
+    area->fences_passed = note->number;
+    return true;
+}
+
+/* False if there is no room for it. */
+static bool publish(struct fence *fence)
+{
+    struct window_area *area = &segment_own_area()->windows;
+    pthread_mutex_lock(&lock);
+    struct note *note = &notes[area->fences_noted % WINDOW_FENCES_MAX];
+    bool vacant = !note->op.unfinished;
+    if (vacant) {
+        note->fence = *fence;
+        note->number = ++area->fences_noted;
+        progress_defer(&note->op, step);
+    }
+    pthread_mutex_unlock(&lock);
+    return vacant;
+}
+
+static bool tells_nothing(const char *call)
+{
+    return !strncmp(call, "MPI_Test", 8) || !strncmp(call, "MPI_Wait", 8) || !strcmp(call, "MPI_Iprobe");
+}
+
+static void before_call(const char *name)
+{
+    struct fence fence = {0};
+    enum status status;
+    if (!segment.count || !segment.directory->exposure_counts[segment.self] || tells_nothing(name))
+        return;
+    exposure_note_work(&fence);
+    if (!fence_passed(&fence, &status) && !publish(&fence))
+        fence_wait(&fence);
+    progress_hand_over();
+}
+
+void rma_follow_start(void)
+{
+    call_prologue = before_call;
+}
+
+void rma_follow_await(int local_rank)
+{
+    const struct window_area *area = &segment.areas[local_rank].windows;
+    for (uint64_t noted = area->fences_noted; area->fences_passed < noted;) {
+        progress_turn();
+        progress_mpi();
+    }
+}
