@@ -52,7 +52,6 @@ nodist_lib_gpuferry_openmpi_so_SOURCES = generated/entries.c generated/build_nam
 lib_gpuferry_openmpi_so_CPPFLAGS = $(AM_CPPFLAGS) $(OPENMPI_CPPFLAGS)
 lib_gpuferry_openmpi_so_CFLAGS = $(engine_cflags)
 lib_gpuferry_openmpi_so_LDFLAGS = -shared -Wl,-z,lazy
-lib_gpuferry_openmpi_so_LDADD = -lm
 endif
 
 if HAVE_MPICH
@@ -62,7 +61,6 @@ nodist_lib_gpuferry_mpich_so_SOURCES = generated/entries.c generated/build_name.
 lib_gpuferry_mpich_so_CPPFLAGS = $(AM_CPPFLAGS) $(MPICH_CPPFLAGS)
 lib_gpuferry_mpich_so_CFLAGS = $(engine_cflags)
 lib_gpuferry_mpich_so_LDFLAGS = -shared -Wl,-z,lazy
-lib_gpuferry_mpich_so_LDADD = -lm
 endif
 
 if HAVE_STANDARD
@@ -72,7 +70,6 @@ nodist_lib_gpuferry_standard_so_SOURCES = generated/entries.c generated/build_na
 lib_gpuferry_standard_so_CPPFLAGS = $(AM_CPPFLAGS) $(STANDARD_CPPFLAGS)
 lib_gpuferry_standard_so_CFLAGS = $(engine_cflags)
 lib_gpuferry_standard_so_LDFLAGS = -shared -Wl,-z,lazy
-lib_gpuferry_standard_so_LDADD = -lm
 endif
 
 uninstall-hook:

@@ -7,7 +7,19 @@
 
 #include "cuda/reduce.h"
 
-#include <fenv.h>
+/* The functions of fenv.h would need libm. Elsewhere than on x86 there is just one control word. */
+#ifdef __x86_64__
+#include <xmmintrin.h>
+typedef unsigned fpu_control_t;
+#define FPU_DEFAULT _MM_MASK_MASK
+#define FPU_GET(word) ((word) = _mm_getcsr())
+#define FPU_SET(word) _mm_setcsr(word)
+#else
+#include <fpu_control.h>
+#define FPU_DEFAULT _FPU_DEFAULT
+#define FPU_GET(word) _FPU_GETCW(word)
+#define FPU_SET(word) _FPU_SETCW(word)
+#endif
 
 #include "base/tuning.h"
 #include "cuda/copy.h"
@@ -36,12 +48,12 @@ static __attribute__((noinline)) void reduce_all(const struct reduce_argument *a
 /* The kernel neither flushes to zero nor traps, as this thread may have been told to. */
 void reduce_by_cpu(struct reduce_argument *argument)
 {
-    fenv_t environment;
+    fpu_control_t own, standard = FPU_DEFAULT;
     set_grain(argument);
-    fegetenv(&environment);
-    fesetenv(FE_DFL_ENV);
+    FPU_GET(own);
+    FPU_SET(standard);
     reduce_all(argument);
-    fesetenv(&environment);
+    FPU_SET(own);
 }
 
 /* `host` has room for a piece of each source, and the first of them takes the result. */
