@@ -72,7 +72,7 @@ static bool describe_half(MPI_Datatype type, struct reduction *reduction)
 #endif
     reduction->number = half ? REDUCE_HALF : REDUCE_BFLOAT;
     reduction->width = 2;
-    return half || !strcmp(name, "MPIX_BFLOAT16");
+    return half || !strcmp(name, "MPIX_BFLOAT16") || !strcmp(name, "MPIX_C_BF16");
 }
 
 bool operator_describe(MPI_Op op, MPI_Datatype type, struct reduction *reduction)
