@@ -10,10 +10,9 @@
 /* The functions of fenv.h would need libm. Elsewhere than on x86 there is just one control word. */
 #ifdef __x86_64__
 #include <xmmintrin.h>
-typedef unsigned fpu_control_t;
 #define FPU_DEFAULT _MM_MASK_MASK
 #define FPU_GET(word) ((word) = _mm_getcsr())
-#define FPU_SET(word) _mm_setcsr(word)
+#define FPU_SET(word) _mm_setcsr((unsigned)(word))
 #else
 #include <fpu_control.h>
 #define FPU_DEFAULT _FPU_DEFAULT
@@ -48,7 +47,7 @@ static __attribute__((noinline)) void reduce_all(const struct reduce_argument *a
 /* The kernel neither flushes to zero nor traps, as this thread may have been told to. */
 void reduce_by_cpu(struct reduce_argument *argument)
 {
-    fpu_control_t own, standard = FPU_DEFAULT;
+    unsigned long own, standard = FPU_DEFAULT;
     set_grain(argument);
     FPU_GET(own);
     FPU_SET(standard);
