@@ -17,13 +17,22 @@ struct note {
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct note notes[WINDOW_FENCES_MAX];
 
-/* A fence that fails has ruined its context, which the origin's own copies will then report. */
+/* Where waiting fails too the context is ruined, as the application's next call to the driver will tell it. */
+static bool has_passed(struct fence *fence, bool wait)
+{
+    enum status status;
+    if (!wait && !fence_passed(fence, &status))
+        return false;
+    fence_wait(fence);
+    fence_clear(fence);
+    return true;
+}
+
 static bool step(struct progress_op *op)
 {
     struct note *note = PROGRESS_OWNER(op, struct note, op);
     struct window_area *area = &segment_own_area()->windows;
-    enum status status;
-    if (area->fences_passed != note->number - 1 || !fence_passed(&note->fence, &status))
+    if (area->fences_passed != note->number - 1 || !has_passed(&note->fence, false))
         return false;
     area->fences_passed = note->number;
     return true;
@@ -53,12 +62,11 @@ static bool tells_nothing(const char *call)
 static void before_call(const char *name)
 {
     struct fence fence = {0};
-    enum status status;
     if (!segment.count || !segment.directory->exposure_counts[segment.self] || tells_nothing(name))
         return;
     exposure_note_work(&fence);
-    if (!fence_passed(&fence, &status) && !publish(&fence))
-        fence_wait(&fence);
+    if (!has_passed(&fence, false) && !publish(&fence))
+        has_passed(&fence, true);
     progress_hand_over();
 }
 
