@@ -54,9 +54,14 @@ static bool publish(struct fence *fence)
     return vacant;
 }
 
+/* These only ask about what earlier calls have started, and a program may repeat them without end. */
 static bool tells_nothing(const char *call)
 {
-    return !strncmp(call, "MPI_Test", 8) || !strncmp(call, "MPI_Wait", 8) || !strcmp(call, "MPI_Iprobe");
+    static const char *const parts[] = {"Test", "_test", "Wait", "_wait", "robe", "Request_", "Parrived"};
+    for (size_t i = 0; i < sizeof parts / sizeof *parts; i++)
+        if (strstr(call, parts[i]))
+            return true;
+    return false;
 }
 
 static void before_call(const char *name)
