@@ -216,7 +216,7 @@ int window_barrier(MPI_Comm comm)
     enum status status = STATUS_OK;
     struct window *window;
     for (int n = 0; window_table_busy && status == STATUS_OK && (window = window_exposed(n)); n++) {
-        status = await_application(window);
+        status = buffer_await_application(&window->managed);
         window_release(window);
     }
     int rc = lifetime_barrier(comm);
