@@ -40,6 +40,11 @@ static uint64_t this_thread(void)
     return number ? number : (number = ++threads);
 }
 
+void fence_note_idle(const struct cuda_context *cuda)
+{
+    clear = (struct clearance){driver_visit, cuda};
+}
+
 static bool lacks_own_stream(CUresult result)
 {
     return result == CUDA_ERROR_OUT_OF_MEMORY || result == CUDA_ERROR_INVALID_HANDLE;

@@ -24,8 +24,11 @@ enum status fence_wait(struct fence *fence);
 /* Waits for the work that fence_add would note now. For the rest of this MPI call, fences in that context are free. */
 enum status fence_await(struct cuda_context *cuda);
 
+/* They are also free once the driver has said that the thread's own context has no work on any stream. */
+void fence_note_idle(const struct cuda_context *cuda);
+
 /*
- * The same together with a download, which is queued on the thread's default stream and so needs no fence. False if
+ * fence_await together with a download, which is queued on the thread's default stream and so needs no fence. False if
  * that stream cannot be used; otherwise the download is over, and `*status` is set.
  */
 bool fence_download(struct cuda_context *cuda, void *to, const void *from, size_t bytes, enum status *status);

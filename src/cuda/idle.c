@@ -19,6 +19,8 @@ static bool is_idle(struct cuda_context *cuda)
     if (cuda_enter(cuda, &scope) != STATUS_OK)
         return false;
     CUresult result = context_poll_idle(cuda->context.handle, 0);
+    if (result == CUDA_SUCCESS && driver.cuCtxRecordEvent && !scope.pushed)
+        fence_note_idle(cuda);
     context_leave(&scope);
     return result == CUDA_SUCCESS || (result == CUDA_ERROR_NOT_SUPPORTED && fence_default_streams_idle(cuda));
 }

@@ -166,6 +166,36 @@ static void fences_follow_earlier_work(void)
     EXPECT(cuda_idle(cuda));
 }
 
+static bool needs_event(struct cuda_context *cuda)
+{
+    struct fence fence = {0};
+    OK(fence_add(&fence, cuda));
+    bool noted = fence.events;
+    fence_clear(&fence);
+    return noted;
+}
+
+/* The answer holds for one visit, and says nothing of the thread's work in another context. */
+static void idle_context_needs_no_fence(void)
+{
+    struct cuda_context *cuda = start_gpu();
+    CUcontext other = NULL;
+    struct gate gate;
+    driver_visit++;
+    EXPECT(cuda_idle(cuda) && !needs_event(cuda));
+
+    gate_close(&gate, CU_STREAM_PER_THREAD);
+    driver_visit++;
+    EXPECT(!cuda_idle(cuda) && needs_event(cuda));
+    gate_open(&gate);
+    OK(cuCtxSynchronize());
+
+    OK(cuCtxCreate(&other, 0, 0));
+    driver_visit++;
+    EXPECT(cuda_idle(cuda) && needs_event(cuda));
+    OK(cuCtxDestroy(other));
+}
+
 /* There are more tickets than the stream has marks, and they are asked about newest first. */
 static void tickets_stand_for_landed_data(void)
 {
@@ -266,6 +296,7 @@ const struct named_case gpu_cases[] = {
     {"repeats", repeats_reach_no_driver},
     {"fences", fences_follow_earlier_work},
     {"fences-apart", fences_of_threads_are_apart},
+    {"idle-fence", idle_context_needs_no_fence},
     {"tickets", tickets_stand_for_landed_data},
     {"capture", capture_survives},
     {"export", export_needs_plain_memory},

@@ -56,14 +56,24 @@ static const struct buffer *own_buffer(const struct node_work *work, int column)
 }
 
 /* A few bytes get through the host sooner than a kernel gets its turn, and each rank sees only its own work. */
+static bool has_free_turn(struct cuda_context *cuda)
+{
+    return cuda && !cuda_time_sliced(cuda) && cuda_idle_but_for_shim(cuda);
+}
+
+void node_mapped_look_ahead(const struct node_work *work)
+{
+    if (work->mapped && is_small(work))
+        has_free_turn(work->blocks.items[SEND]->buffer.cuda);
+}
+
 static enum loan_manner manner_of(const struct node_work *work)
 {
     if (work->op.outcome.status != STATUS_OK)
         return LEND_NOTHING;
     if (!is_small(work))
         return LEND_AT_ONCE;
-    return work->cuda && !cuda_time_sliced(work->cuda) && cuda_idle_but_for_shim(work->cuda) ? LEND_IF_MAPPED
-                                                                                             : LEND_NOTHING;
+    return has_free_turn(work->cuda) ? LEND_IF_MAPPED : LEND_NOTHING;
 }
 
 void node_mapped_start(struct node_work *work)

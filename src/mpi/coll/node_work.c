@@ -67,6 +67,7 @@ enum status node_work_open(struct node_work *work, const struct collective *call
 enum status node_work_order(struct node_work *work)
 {
     enum status status = STATUS_OK;
+    node_mapped_look_ahead(work);
     for (int side = 0; side < SIDES; side++) {
         FOR_EACH_BLOCK (block, work, side) {
             status = status == STATUS_OK ? buffer_order(&block->buffer) : status;
