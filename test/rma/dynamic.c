@@ -108,6 +108,38 @@ static void replace_before_post(void)
     OK(MPI_Group_free(&all));
 }
 
+/* Rank 0 gets host memory into its own part of the window. Rank 1 waits for the lock there, and then reads the end. */
+static void result_lands_before_unlock(void)
+{
+    enum { LARGE = 24 << 20, ROUNDS = 4, END = LARGE - 8 };
+    enum device_kind kind = rank == 0 ? KIND_DEVICE : KIND_PAGEABLE;
+    char *memory = device_alloc(kind, LARGE), end[8];
+    OK(MPI_Win_attach(win, memory, LARGE));
+    MPI_Aint address = swap_addresses(memory), own = 0;
+    OK(MPI_Get_address(memory, &own));
+    for (unsigned round = 0; round < ROUNDS; round++) {
+        if (rank == 1)
+            pattern_write(memory + END, 0, sizeof end, round + 1);
+        OK(MPI_Barrier(WORLD));
+        if (rank == 0) {
+            OK(MPI_Win_lock_all(0, win));
+            OK(MPI_Get(end, 1, MPI_BYTE, 0, own, 1, MPI_BYTE, win)); /* so that the lock is really held */
+            OK(MPI_Get(memory, LARGE, MPI_BYTE, 1, address, LARGE, MPI_BYTE, win));
+            OK(MPI_Barrier(WORLD));
+            OK(MPI_Win_unlock_all(win));
+        } else {
+            OK(MPI_Barrier(WORLD));
+            OK(MPI_Win_lock(MPI_LOCK_EXCLUSIVE, 0, 0, win));
+            OK(MPI_Get(end, sizeof end, MPI_BYTE, 0, address + END, sizeof end, MPI_BYTE, win));
+            OK(MPI_Win_unlock(0, win));
+            EXPECT_PATTERN(end, sizeof end, round + 1);
+        }
+        OK(MPI_Barrier(WORLD));
+    }
+    OK(MPI_Win_detach(win, memory));
+    device_free(kind, memory);
+}
+
 int main(void)
 {
     OK(MPI_Init(NULL, NULL));
@@ -122,6 +154,7 @@ int main(void)
     device_start(rank);
     attach_again();
     replace_before_post();
+    result_lands_before_unlock();
     OK(MPI_Win_free(&win));
     return MPI_Finalize();
 }

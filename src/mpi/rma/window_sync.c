@@ -186,17 +186,29 @@ static int unlocked(struct sync *sync, int rc, int rank)
     return own(sync, rank) ? merge_and_end(sync, rc, MERGE_REFRESH) : end(sync, rc);
 }
 
+/* A staged result may be bound for the rank's own mapped memory, which the next holder of its lock reads in place. */
+static void before_unlock(struct sync *sync, int rank)
+{
+    const struct window *window = sync->window;
+    if (own(sync, rank) && window->mapped.own && window->locks > 0 && window->pending_bytes > 0)
+        complete(sync,
+                 rank == WINDOW_EVERY_RANK ? real.Win_flush_local_all(sync->win)
+                                           : real.Win_flush_local(rank, sync->win),
+                 rank);
+    merge(sync, MERGE_BOTH);
+}
+
 int window_unlock(int rank, MPI_Win win)
 {
     struct sync sync = begin(win, window_find(win));
-    merge(&sync, MERGE_BOTH);
+    before_unlock(&sync, rank);
     return unlocked(&sync, real.Win_unlock(rank, win), rank);
 }
 
 int window_unlock_all(MPI_Win win)
 {
     struct sync sync = begin(win, window_find(win));
-    merge(&sync, MERGE_BOTH);
+    before_unlock(&sync, WINDOW_EVERY_RANK);
     return unlocked(&sync, real.Win_unlock_all(win), WINDOW_EVERY_RANK);
 }
 
