@@ -79,39 +79,80 @@ static void put_flush_barrier(void)
     ring_close(&ring);
 }
 
-/* Rank 1 has yet to read its window when it lets rank 0 write there: by a barrier, a reduction or a message. */
+enum way { BY_BARRIER, BY_IBARRIER, BY_REDUCTION, BY_MESSAGE, WAYS };
+
+static void tell_rank_0(enum way way)
+{
+    MPI_Request request;
+    int word = 0;
+    if (way == BY_BARRIER) {
+        OK(MPI_Barrier(WORLD));
+    } else if (way == BY_IBARRIER) {
+        OK(MPI_Ibarrier(WORLD, &request));
+        OK(MPI_Wait(&request, MPI_STATUS_IGNORE));
+    } else if (way == BY_REDUCTION) {
+        OK(MPI_Allreduce(MPI_IN_PLACE, &word, 1, MPI_INT, MPI_SUM, WORLD));
+    } else if (rank == 1) {
+        OK(MPI_Send(&word, 1, MPI_INT, 0, 0, WORLD));
+    } else if (rank == 0) {
+        OK(MPI_Recv(&word, 1, MPI_INT, 1, 0, WORLD, MPI_STATUS_IGNORE));
+    }
+}
+
+/* Rank 1 has yet to read its window when it lets rank 0 write there, under a lock or between two fences. */
 static void put_follows_owner(void)
 {
     enum { BYTES = 4096 };
     struct ring ring = ring_open(KIND_DEVICE, BYTES);
     char *old = device_alloc(KIND_DEVICE, BYTES), data[BYTES];
-    for (unsigned way = 0; way < 3; way++) {
+    for (unsigned round = 0; round < 2 * WAYS; round++) {
+        bool fenced = round >= WAYS;
         struct gate gate;
-        int word = 0;
+        if (fenced)
+            OK(MPI_Win_fence(0, ring.win));
         if (rank == 1) {
             gate_close(&gate, CU_STREAM_LEGACY);
             device_delay(CU_STREAM_LEGACY, 100);
             OK(cuMemcpyDtoDAsync(as_address(old), as_address(ring.memory), BYTES, CU_STREAM_LEGACY));
         }
-        OK(way == 0    ? MPI_Barrier(WORLD)
-           : way == 1  ? MPI_Allreduce(MPI_IN_PLACE, &word, 1, MPI_INT, MPI_SUM, WORLD)
-           : rank == 1 ? MPI_Send(&word, 1, MPI_INT, 0, 0, WORLD)
-                       : MPI_Recv(&word, 1, MPI_INT, rank == 0 ? 1 : MPI_PROC_NULL, 0, WORLD, MPI_STATUS_IGNORE));
+        tell_rank_0(round % WAYS);
         if (rank == 1)
             gate_open(&gate);
         if (rank == 0) {
-            pattern_write(data, 0, BYTES, way + 2);
-            OK(MPI_Win_lock(MPI_LOCK_EXCLUSIVE, 1, 0, ring.win));
+            pattern_write(data, 0, BYTES, round + 2);
+            OK(fenced ? MPI_SUCCESS : MPI_Win_lock(MPI_LOCK_EXCLUSIVE, 1, 0, ring.win));
             OK(MPI_Put(data, BYTES, MPI_BYTE, 1, 0, BYTES, MPI_BYTE, ring.win));
-            OK(MPI_Win_unlock(1, ring.win));
+            OK(fenced ? MPI_SUCCESS : MPI_Win_unlock(1, ring.win));
         }
         meet_unseen();
+        if (fenced)
+            OK(MPI_Win_fence(0, ring.win));
         if (rank == 1) {
-            EXPECT_PATTERN(old, BYTES, way + 1);
-            EXPECT_PATTERN(ring.memory, BYTES, way + 2);
+            EXPECT_PATTERN(old, BYTES, round + 1);
+            EXPECT_PATTERN(ring.memory, BYTES, round + 2);
         }
     }
     device_free(KIND_DEVICE, old);
+    ring_close(&ring);
+}
+
+/* Many calls in quick succession were each behind work that has since ended. The next must not wait for the GPU. */
+static void call_after_a_burst(void)
+{
+    enum { ROUNDS = 10, CALLS = 300 };
+    struct ring ring = ring_open(KIND_DEVICE, 64);
+    for (int round = 0; round < ROUNDS; round++) {
+        struct gate gate;
+        for (int call = 0; call < CALLS; call++) {
+            OK(cuMemsetD8Async(as_address(ring.memory), 1, 64, CU_STREAM_LEGACY));
+            OK(MPI_Send(NULL, 0, MPI_INT, MPI_PROC_NULL, 0, WORLD));
+            OK(cuCtxSynchronize());
+        }
+        gate_close(&gate, CU_STREAM_LEGACY);
+        OK(MPI_Send(NULL, 0, MPI_INT, MPI_PROC_NULL, 0, WORLD));
+        gate_open(&gate);
+        OK(cuCtxSynchronize());
+    }
     ring_close(&ring);
 }
 
@@ -338,6 +379,7 @@ int main(int argc, char **argv)
     static const struct scene scenes[] = {{"attributes", attributes},
                                           {"barrier", put_flush_barrier},
                                           {"follows", put_follows_owner},
+                                          {"burst", call_after_a_burst},
                                           {"impossible", no_window_can_be_made},
                                           {"cost", fences_copy_nothing},
                                           {"errors", errors},

@@ -137,9 +137,7 @@ int rma_epoch_await(struct window *window, int rank, const struct exposure *targ
     await_count(&target->fences, epochs->fences);
     if (epochs->started & set_of(rank))
         await_count(&target->posts[window->mapped.group.rank], epochs->starts[rank]);
-    if (!(epochs->locked & set_of(rank)))
-        return MPI_SUCCESS;
-    int rc = epochs->held & set_of(rank) ? MPI_SUCCESS : secure_lock(window, rank, target);
+    int rc = epochs->locked & ~epochs->held & set_of(rank) ? secure_lock(window, rank, target) : MPI_SUCCESS;
     if (rc == MPI_SUCCESS && rank != window->mapped.group.rank)
         rma_follow_await(window->mapped.group.local_ranks[rank]);
     return rc;

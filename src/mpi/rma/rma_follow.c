@@ -18,10 +18,10 @@ static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct note notes[WINDOW_FENCES_MAX];
 
 /* Where waiting fails too the context is ruined, as the application's next call to the driver will tell it. */
-static bool has_passed(struct fence *fence, bool wait)
+static bool has_passed(struct fence *fence)
 {
     enum status status;
-    if (!wait && !fence_passed(fence, &status))
+    if (!fence_passed(fence, &status))
         return false;
     fence_wait(fence);
     fence_clear(fence);
@@ -32,14 +32,14 @@ static bool step(struct progress_op *op)
 {
     struct note *note = PROGRESS_OWNER(op, struct note, op);
     struct window_area *area = &segment_own_area()->windows;
-    if (area->fences_passed != note->number - 1 || !has_passed(&note->fence, false))
+    if (area->fences_passed != note->number - 1 || !has_passed(&note->fence))
         return false;
     area->fences_passed = note->number;
     return true;
 }
 
-/* False if there is no room for it. */
-static bool publish(struct fence *fence)
+/* NULL, or the oldest note if that is in the way. Its work may be long over, with nobody having asked. */
+static struct note *publish(struct fence *fence)
 {
     struct window_area *area = &segment_own_area()->windows;
     pthread_mutex_lock(&lock);
@@ -51,7 +51,7 @@ static bool publish(struct fence *fence)
         progress_defer(&note->op, step);
     }
     pthread_mutex_unlock(&lock);
-    return vacant;
+    return vacant ? NULL : note;
 }
 
 /* These only ask about what earlier calls have started, and a program may repeat them without end. */
@@ -70,8 +70,8 @@ static void before_call(const char *name)
     if (!segment.count || !segment.directory->exposure_counts[segment.self] || tells_nothing(name))
         return;
     exposure_note_work(&fence);
-    if (!has_passed(&fence, false) && !publish(&fence))
-        has_passed(&fence, true);
+    for (struct note *oldest; !has_passed(&fence) && (oldest = publish(&fence));)
+        progress_poll(&oldest->op);
     progress_hand_over();
 }
 

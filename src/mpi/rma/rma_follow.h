@@ -1,6 +1,6 @@
 /*
- * A passive-target operation follows the default-stream work that its target had queued before any MPI call so far,
- * since any call may have been the one to tell the origin that it can go ahead. The target does not wait for that work.
+ * An operation follows the default-stream work that its target had queued before any MPI call so far, since any call
+ * may have been the one to tell the origin that it can go ahead. The target does not wait for that work.
  * It counts the fences that it has noted and those that have passed, and the origin waits for the second count.
  */
 #ifndef GPUFERRY_MPI_RMA_RMA_FOLLOW_H
