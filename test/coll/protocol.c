@@ -201,6 +201,44 @@ static void elsewhere(void)
     OK(MPI_Comm_free(&comm));
 }
 
+/*
+ * Rank 1 comes late, and first needs an answer from the MPI of rank 0, which is already waiting in the collective.
+ * Unreceived messages from rank 0, with tags that the shim might probe for, must not keep it from driving the MPI.
+ */
+static void drives_the_mpi(void)
+{
+    enum { COUNT = MIB / 4, HIGH_TAG = 32767, TAGS = 32 };
+    MPI_Comm comm = new_comm();
+    float *data = device_alloc(KIND_DEVICE, MIB);
+    for (int round = 0; round < 4; round++) {
+        MPI_Request receive = MPI_REQUEST_NULL, reduction, unreceived[TAGS];
+        int word = 0, pending = rank == 0 && round >= 2 ? TAGS : 0;
+        fill_terms(data, COUNT, round);
+        for (int i = 0; i < pending; i++)
+            OK(MPI_Isend(&rank, 1, MPI_INT, 0, HIGH_TAG - i, WORLD, &unreceived[i]));
+        if (rank == 0)
+            OK(MPI_Irecv(&word, 1, MPI_INT, 1, 0, comm, &receive));
+        meet_unseen();
+        if (rank == 1) {
+            device_sleep(as_pointer(50));
+            OK(MPI_Ssend(&word, 1, MPI_INT, 0, 0, comm));
+        }
+        if (round % 2) {
+            OK(MPI_Iallreduce(MPI_IN_PLACE, data, COUNT, MPI_FLOAT, MPI_SUM, comm, &reduction));
+            OK(MPI_Wait(&reduction, NO_STATUS));
+        } else {
+            OK(MPI_Allreduce(MPI_IN_PLACE, data, COUNT, MPI_FLOAT, MPI_SUM, comm));
+        }
+        OK(MPI_Wait(&receive, NO_STATUS));
+        for (int i = 0; i < pending; i++)
+            OK(MPI_Recv(&word, 1, MPI_INT, 0, HIGH_TAG - i, WORLD, NO_STATUS));
+        OK(MPI_Waitall(pending, unreceived, MPI_STATUSES_IGNORE));
+        expect_sums(data, 0, COUNT, size, round);
+    }
+    device_free(KIND_DEVICE, data);
+    OK(MPI_Comm_free(&comm));
+}
+
 /* Rank 0 is far ahead, with calls on host memory in between, and the communicator is freed while all are pending. */
 static void far_ahead(void)
 {
@@ -564,6 +602,7 @@ int main(int argc, char **argv)
         {"crowd", crowd},
         {"threads", threads},
         {"elsewhere", elsewhere},
+        {"drives-mpi", drives_the_mpi},
         {"far-ahead", far_ahead},
         {"eager-root", eager_root},
         {"host-follows", host_follows},

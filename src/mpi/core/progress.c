@@ -155,13 +155,16 @@ void progress_wait(struct progress_op *op)
         progress_turn();
 }
 
-/* A probe that finds nothing is what drives the MPI, and any tag will do. */
+/* A probe that finds nothing is what drives the MPI, and any tag will do. On MPICH, one of MPI_COMM_SELF does not. */
 void progress_mpi(void)
 {
     enum { UNLIKELY_TAG = 32749 };
-    int found;
+    static _Thread_local int tag = UNLIKELY_TAG;
+    int found = 0;
     if (atomic_load_explicit(&in_world, memory_order_relaxed))
-        real.Iprobe(0, UNLIKELY_TAG, MPI_COMM_SELF, &found, MPI_STATUS_IGNORE);
+        real.Iprobe(0, tag, MPI_COMM_WORLD, &found, MPI_STATUS_IGNORE);
+    if (found)
+        tag = tag > 0 ? tag - 1 : UNLIKELY_TAG;
 }
 
 void progress_add_chore(struct chore *chore)
