@@ -147,6 +147,20 @@ static void receiver_in_a_barrier(void)
     OK(MPI_Barrier(pair));
 }
 
+static void receiver_ahead_in_a_collective(void)
+{
+    MPI_Request request;
+    share_and_free(false);
+    if (rank == 1)
+        OK(MPI_Ibcast(small, MESSAGE, MPI_BYTE, 0, pair, &request));
+    meet_outside_mpi();
+    if (rank == 0) {
+        OK(allocate_and_free(PLAIN));
+        OK(MPI_Ibcast(small, MESSAGE, MPI_BYTE, 0, pair, &request));
+    }
+    OK(MPI_Wait(&request, MPI_STATUS_IGNORE));
+}
+
 /* Closing would wait for work that ends only after the allocation has returned, and would hold up the copy. */
 static void receiver_busy(void)
 {
@@ -285,6 +299,7 @@ int main(int argc, char **argv)
                                           {"receiver", by_the_receiver},
                                           {"collective", after_a_collective},
                                           {"barrier", receiver_in_a_barrier},
+                                          {"ahead", receiver_ahead_in_a_collective},
                                           {"dormant", by_a_dormant_rank},
                                           {"arena", arena_gives_way},
                                           {"reset", beside_a_reset},

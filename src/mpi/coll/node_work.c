@@ -220,6 +220,7 @@ void node_work_start(struct node_work *work, bool awaited)
     for (int rank = 0; work->shares && rank < work->group.size; rank++)
         work->shares[rank].done = work->shares[rank].bytes == 0;
     work->op.awaited = awaited;
+    work->op.lasting = true;
     progress_start(&work->op, step);
 }
 

@@ -30,6 +30,7 @@ struct chore *_Atomic progress_chores;
 static struct spinlock list_lock;
 static struct progress_op *list;
 static atomic_int awaited_count; /* those of them that a peer is waiting for */
+static atomic_int urgent_count;  /* those of these that are not lasting */
 static atomic_bool in_world;
 
 /* Set by every step of the application's threads, so that the helper keeps out of their way. */
@@ -70,6 +71,7 @@ static void relist(struct progress_op *op, bool finished)
     lock_list();
     recount(&progress_unfinished, &op->counted, !finished);
     recount(&awaited_count, &op->counted_awaited, !finished && op->awaited);
+    recount(&urgent_count, &op->counted_urgent, op->counted_awaited && !op->lasting);
     if ((op->listed = !finished))
         DL_APPEND(list, op);
     unlock_list();
@@ -239,8 +241,7 @@ static struct helper_news help(void)
     for (int steps = needed ? awaited_count : 0; steps > 0 && (op = take_next(true, NULL)); steps--)
         run(op, 1);
     relay_serve();
-    bool awaited = awaited_count > 0;
-    return (struct helper_news){.more = reclaim_answer(awaited) || awaited, .attended = !needed};
+    return (struct helper_news){.more = reclaim_answer(urgent_count > 0) || awaited_count > 0, .attended = !needed};
 }
 
 static bool wake_helper(void)

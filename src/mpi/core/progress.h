@@ -28,10 +28,14 @@ struct progress_op {
      * it. */
     bool awaited;
 
+    /* It may itself be waiting for a peer that is far behind, so the helper thread's other duties cannot wait for it.
+     */
+    bool lasting;
+
     struct outcome outcome; /* the owner takes it at the end */
 
     atomic_bool unfinished;
-    bool listed, counted, counted_awaited;
+    bool listed, counted, counted_awaited, counted_urgent;
     struct progress_op *prev, *next;
 };
 
