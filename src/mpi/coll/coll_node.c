@@ -224,6 +224,8 @@ static const char *hold_ballot(struct election *election)
         result = ballot_decide(ballot, !refusal, alone && may_be_alone(election) ? TERMS_ALONE : 0,
                                election->node->work.group.local_ranks);
     }
+    if (result == BALLOT_OPEN && election->call->form == FORM_BLOCKING)
+        node_work_order_late(&election->node->work);
     while (result == BALLOT_OPEN && (result = ballot_result(ballot)) == BALLOT_OPEN) {
         progress_turn();
         progress_mpi();

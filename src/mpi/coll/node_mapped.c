@@ -64,7 +64,7 @@ static bool has_free_turn(struct cuda_context *cuda)
 void node_mapped_look_ahead(const struct node_work *work)
 {
     if (work->mapped && is_small(work))
-        has_free_turn(work->blocks.items[SEND]->buffer.cuda);
+        has_free_turn(work->cuda);
 }
 
 static enum loan_manner manner_of(const struct node_work *work)

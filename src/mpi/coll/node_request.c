@@ -29,7 +29,7 @@ enum status node_request_create(const struct collective *call, const struct plan
     node->began = report_start();
     comm_retain(node->comm = comm);
     enum status status = node_work_open(&node->work, call, plan, comm, reduction, may_be_alone);
-    if (status == STATUS_OK && call->form != FORM_PERSISTENT)
+    if (status == STATUS_OK && call->form == FORM_NONBLOCKING)
         status = node_work_order(&node->work);
     if (status == STATUS_OK && call->form != FORM_BLOCKING)
         status = request_reserve(&node->request);
@@ -101,12 +101,12 @@ static void see_through(void *owner)
 {
     struct node_request *node = owner;
     progress_wait(&node->work.op);
-    outcome_take(&node->work.op.outcome);
     destroy(node);
 }
 
 static int block(struct node_request *node)
 {
+    node_work_order_late(&node->work);
     node_work_start(&node->work, false);
     progress_wait(&node->work.op);
     return conclude(node);

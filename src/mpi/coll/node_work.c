@@ -41,6 +41,13 @@ static bool allocate(struct node_work *work, bool reduces, bool may_be_alone)
            (work->ins = calloc((size_t)work->blocks.counts[RECV] + 1, sizeof *work->ins));
 }
 
+static void find_context(struct node_work *work)
+{
+    for (int side = 0; side < SIDES; side++)
+        FOR_EACH_BLOCK (block, work, side)
+            work->cuda = block->buffer.cuda ? block->buffer.cuda : work->cuda;
+}
+
 enum status node_work_open(struct node_work *work, const struct collective *call, const struct plan *plan,
                            const struct communicator *comm, const struct reduction *reduction, bool may_be_alone)
 {
@@ -57,6 +64,7 @@ enum status node_work_open(struct node_work *work, const struct collective *call
         return status_no_memory("a collective");
     for (int rank = 0; rank < comm->size; rank++)
         work->group.local_ranks[rank] = comm->neighbours[rank].local_rank;
+    find_context(work);
     if (reduction) {
         work->reduction = *reduction;
         cut_shares(work, call);
@@ -67,13 +75,11 @@ enum status node_work_open(struct node_work *work, const struct collective *call
 enum status node_work_order(struct node_work *work)
 {
     enum status status = STATUS_OK;
+    find_context(work); /* it may have changed since the last start */
     node_mapped_look_ahead(work);
-    for (int side = 0; side < SIDES; side++) {
-        FOR_EACH_BLOCK (block, work, side) {
+    for (int side = 0; side < SIDES; side++)
+        FOR_EACH_BLOCK (block, work, side)
             status = status == STATUS_OK ? buffer_order(&block->buffer) : status;
-            work->cuda = block->buffer.cuda ? block->buffer.cuda : work->cuda;
-        }
-    }
     return status;
 }
 
@@ -88,6 +94,18 @@ static bool fences_passed(struct node_work *work)
         }
     }
     return true;
+}
+
+void node_work_order_late(struct node_work *work)
+{
+    if (work->ordered_late)
+        return;
+    work->ordered_late = true;
+    outcome_note(&work->op.outcome, node_work_order(work));
+    for (int side = 0; side < SIDES; side++)
+        FOR_EACH_BLOCK (block, work, side)
+            block->buffer.unordered = false;
+    fences_passed(work);
 }
 
 /* One move to or from the arena lets a large reduction be done in one kernel, whatever its memory and layout. */
@@ -237,6 +255,7 @@ size_t node_work_bytes(const struct node_work *work)
 
 void node_work_close(struct node_work *work)
 {
+    outcome_take(&work->op.outcome);
     node_blocks_close(&work->blocks);
     free(work->group.local_ranks);
     free(work->mapped);
