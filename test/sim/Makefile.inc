@@ -2,7 +2,8 @@
 
 sim_sources = $(filter-out %/simulate.c,$(wildcard $(srcdir)/test/sim/*.c))
 sim_objects = $(patsubst $(srcdir)/test/sim/%.c,test/sim/objects/%.o,$(sim_sources))
-sim_compile = mkdir -p $(@D) && $(COMPILE) -iquote $(srcdir)/test -pthread
+# UCX patches the driver's functions, and counts on their alignment.
+sim_compile = mkdir -p $(@D) && $(COMPILE) -falign-functions=16 -iquote $(srcdir)/test -pthread
 
 test/sim/objects/%.o: $(srcdir)/test/sim/%.c
 	$(AM_V_CC)$(sim_compile) -fno-strict-aliasing -ffp-contract=off -MMD -MP -c -o $@ $<
