@@ -104,12 +104,14 @@ static __attribute__((noinline)) void survey(void)
     errno = saved_errno;
 }
 
-static bool surely_host(uintptr_t address)
+static bool is_heap_or_data(uintptr_t address)
 {
-    if (!atomic_load_explicit(&surveyed, memory_order_acquire))
-        return false;
-    if ((address >= heap_start && address < current_break()) || span_holds(program_data, address))
-        return true;
+    return atomic_load_explicit(&surveyed, memory_order_acquire) &&
+           ((address >= heap_start && address < current_break()) || span_holds(program_data, address));
+}
+
+static bool is_on_stack(uintptr_t address)
+{
     uintptr_t frame = (uintptr_t)__builtin_frame_address(0);
     return address >= frame && span_holds(stack.span, address) && span_holds(stack.span, frame);
 }
@@ -159,9 +161,10 @@ static bool describe_ahead(const void *address)
     return true;
 }
 
-bool pointer_on_device(const void *address)
+/* Apart from its caller, so that the answer for heap and program data needs no stack frame. */
+static __attribute__((noinline)) bool ask_about(const void *address)
 {
-    if (surely_host((uintptr_t)address))
+    if (is_on_stack((uintptr_t)address))
         return false;
     if (!stack.surveyed)
         survey();
@@ -177,6 +180,11 @@ bool pointer_on_device(const void *address)
     if (result != CUDA_SUCCESS)
         return is_unknown(address, result);
     return type == CU_MEMORYTYPE_DEVICE || type == CU_MEMORYTYPE_UNIFIED;
+}
+
+bool pointer_on_device(const void *address)
+{
+    return !is_heap_or_data((uintptr_t)address) && ask_about(address);
 }
 
 void pointer_describe(const void *address, struct memory *memory)

@@ -9,9 +9,10 @@
 
 struct early {
     struct communicator *comm; /* NULL if there is nothing to watch */
-    int source, tag;
+    int source;
     bool no_room; /* if it succeeds, its message was of zero length */
     bool lacks_status;
+    int tag; /* next to the source, both would be loaded as one word, which stalls behind the caller's two stores */
 };
 
 /*

@@ -48,7 +48,8 @@ struct neighbour *send_neighbour(const struct transfer *transfer, struct communi
     return transfer->tag >= 0 ? comm_neighbour(*comm, transfer->peer) : NULL;
 }
 
-static inline int send_host(enum send_mode mode, const struct transfer *transfer, bool blocking, MPI_Request *inner)
+static inline __attribute__((always_inline)) int send_host(enum send_mode mode, const struct transfer *transfer,
+                                                           bool blocking, MPI_Request *inner)
 {
     struct communicator *comm;
     struct neighbour *to = send_empty_to(transfer, &comm);
