@@ -195,6 +195,9 @@ static bool works_on_host(const struct scene *scene, const struct trial *trial)
     if (ON_INTEL_MPI && MPI_VERSION < 4 && trial->form == NONBLOCKING && trial->data == SHIFTED && c >= REDUCE &&
         c <= EXSCAN)
         return false;
+    /* Intel MPI copies the root's input over the padding of each pair, which a reduction on the node leaves alone. */
+    if (ON_INTEL_MPI && trial->form == BLOCKING && trial->data == PAIRS && c == REDUCE)
+        return false;
 #if (ON_MPICH && ON_MPICH < 401) || defined(MVAPICH_4)
     /* These cannot be started twice. */
     if (trial->form == PERSISTENT && (c == GATHER || c == SCATTER || c == ALLGATHER))
