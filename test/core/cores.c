@@ -23,7 +23,7 @@ static long long launches_for(char *out, int sender, MPI_Comm pair)
     long long before = simcuda_calls("cuLaunchKernel");
     device_sleep(as_pointer(rank == sender ? 5 : 1));
     if (rank == sender)
-        OK(MPI_Ssend(out, BYTES, MPI_BYTE, 1 - rank, 0, WORLD));
+        OK((HAS_SYNCHRONOUS_TOKENS ? MPI_Ssend : MPI_Send)(out, BYTES, MPI_BYTE, 1 - rank, 0, WORLD));
     else
         OK(MPI_Recv(in, BYTES, MPI_BYTE, sender, 0, WORLD, MPI_STATUS_IGNORE));
     long long launches = simcuda_calls("cuLaunchKernel") - before;
