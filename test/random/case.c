@@ -46,14 +46,17 @@ static bool overlaps(MPI_Datatype type, int count)
 {
     ptrdiff_t origin;
     size_t span = span_of(type, count, &origin), bytes = (size_t)(type_facts(type).size * count), written = 0;
-    char *block = calloc(span + 1, 1), *ones = memset(device_alloc(KIND_PAGEABLE, bytes), 1, bytes);
+    /* Intel MPI 2021.10 adds the type's lower bound to both addresses when it looks for an overlap. */
+    size_t margin = (size_t)llabs(origin) + span;
+    char *block = calloc(span + 1, 1), *room = device_alloc(KIND_PAGEABLE, bytes + 2 * margin);
+    char *ones = memset(room + margin, 1, bytes);
     EXPECT(block);
     if (bytes > 0)
         OK(MPI_Unpack(ones, (int)bytes, &(int){0}, block + origin, count, type, MPI_COMM_SELF));
     for (size_t i = 0; i < span; i++)
         written += (size_t)block[i];
     free(block);
-    free(ones);
+    free(room);
     return written != bytes;
 }
 

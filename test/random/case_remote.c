@@ -1,4 +1,5 @@
 #include "random/case.h"
+#include "support/family.h"
 
 /* A type whose data lies at or after its origin, in elements that do not interleave. */
 static MPI_Datatype choose_forward_type(struct trial *trial, int *count)
@@ -45,8 +46,8 @@ static struct remote choose_access(struct trial *trial)
     remote.epoch = choose(&trial->all, FENCE, LOCK_ALL);
     remote.op = operators[choose(&trial->all, 0, remote.access == ACCUMULATE ? 4 : 5)];
     remote.count = remote.target_count = remote.access >= FETCH_AND_OP ? 1 : choose(&trial->all, 1, 300);
-    if (remote.access <= GET) {
-        remote.type = remote.target_type = choose_forward_type(trial, &remote.count);
+    if (remote.access <= GET) { /* MPICH 3 puts the wrong bytes through some nested types, such as subarrays */
+        remote.type = remote.target_type = (ON_MPICH_3 ? choose_integers : choose_forward_type)(trial, &remote.count);
         remote.target_count = remote.count;
     } else if (remote.access == ACCUMULATE) { /* Open MPI 4.1 fetches garbage through a type with gaps */
         remote.type = choose_integers(trial, &remote.count);
