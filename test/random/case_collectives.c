@@ -202,8 +202,8 @@ static MPI_Datatype choose_data(struct trial *trial, struct call *call, bool lar
 
 /*
  * MPICH 4.0 fails in a persistent scatter, frees the derived or pair type of a persistent collective at each start, and
- * crashes in a reduction in place on any root but 0. Its scatter, and its all-to-all in place, fail on numbers of mixed
- * sizes. It compares unsigned numbers as signed ones.
+ * crashes in a reduction in place on any root but 0. Its scatter, its gather and its all-to-all in place fail on
+ * numbers of mixed sizes. It compares unsigned numbers as signed ones.
  */
 static void avoid_faults_of_mpich(struct call *call, bool *in_place)
 {
@@ -211,7 +211,7 @@ static void avoid_faults_of_mpich(struct call *call, bool *in_place)
     bool plain = combiner_of(call->type) == MPI_COMBINER_NAMED && facts.size == facts.extent;
     if (call->kind == SCATTER && !plain)
         call->kind = SCATTERV;
-    if (ON_INTEL_MPI && call->kind == GATHER && !plain) /* it overruns its scratch memory */
+    if (call->kind == GATHER && !plain) /* Intel MPI's also overruns its scratch memory */
         call->kind = GATHERV;
     if (call->type == MPI_UNSIGNED && (call->op == MPI_MIN || call->op == MPI_MAX))
         call->type = MPI_INT;
