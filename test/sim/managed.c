@@ -10,6 +10,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "base/memfd.h"
 #include "sim/context.h"
 
 enum { MANAGED_UNIT = 64 << 10, ATTACH_HOST = 2 };
@@ -28,9 +29,12 @@ CUresult cuMemAllocManaged(CUdeviceptr *address, size_t bytes, unsigned flags)
     char *start = bytes < SIZE_MAX / 2 ? region_reserve(size, MANAGED_UNIT, PROT_NONE) : NULL;
     if (!start)
         return CUDA_ERROR_OUT_OF_MEMORY;
-    char *own = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-    if (own == MAP_FAILED || syscall(SYS_mremap, own, (size_t)0, size, MREMAP_MAYMOVE | MREMAP_FIXED, start) == -1)
+    int file = memfd_create("simcuda-managed", MFD_CLOEXEC);
+    char *own = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
+    if (own == MAP_FAILED || ftruncate(file, (off_t)size) ||
+        mmap(start, size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED, file, 0) == MAP_FAILED)
         sim_abort("cannot map %zu bytes of managed memory", bytes);
+    close(file);
     *address = as_address(start);
     region_add(&(struct region){.kind = REGION_MANAGED,
                                 .start = *address,
