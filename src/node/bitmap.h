@@ -9,7 +9,7 @@
 
 struct bitmap {
     pthread_mutex_t lock;
-    uint64_t *used;    /* if NULL, the first take allocates it */
+    uint64_t *used;    /* allocated by the first take */
     size_t full_below; /* no unit under this one is free */
 };
 

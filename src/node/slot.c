@@ -12,8 +12,7 @@
 #define UNITS (SLOT_ARENA / UNIT)
 #define GRANULES (SLOT_ARENA / SLOT_GRANULE)
 
-static uint64_t used[UNITS / 64];
-static struct bitmap map = {.lock = PTHREAD_MUTEX_INITIALIZER, .used = used};
+static struct bitmap map = {.lock = PTHREAD_MUTEX_INITIALIZER};
 
 static pthread_mutex_t pin_lock = PTHREAD_MUTEX_INITIALIZER;
 static struct pin *pins[LOCAL_RANKS_MAX];
