@@ -1,21 +1,9 @@
 /* A CUDA runtime program that hands MPI what a slow kernel has yet to write. It knows nothing of the shim. */
-#include <cuda_runtime.h>
 #include <mpi.h>
 
-#include <cstdio>
-#include <cstdlib>
+#include "runtime.h"
 
 enum { STEPS = 6, THREADS = 256, DELAY_CYCLES = 4000000 };
-
-#define CUDA(call) check(call, #call)
-
-static void check(cudaError_t error, const char *call)
-{
-    if (error != cudaSuccess) {
-        fprintf(stderr, "%s: %s\n", call, cudaGetErrorString(error));
-        exit(1);
-    }
-}
 
 __device__ int value_of(int rank, int step, int index)
 {

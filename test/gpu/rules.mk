@@ -2,14 +2,18 @@
 NVCC ?= nvcc
 NVCCFLAGS ?= -arch=sm_75
 
-gpu_programs = $(MPI_ABIS:%=test/bin/%/gpu/halo) $(MPI_ABIS:%=test/bin/%/gpu/halo-per-thread)
+gpu_halos = $(MPI_ABIS:%=test/bin/%/gpu/halo) $(MPI_ABIS:%=test/bin/%/gpu/halo-per-thread)
+gpu_races = $(MPI_ABIS:%=test/bin/%/gpu/races)
+gpu_programs = $(gpu_halos) $(gpu_races)
 test_programs += $(if $(shell command -v $(NVCC)),$(gpu_programs))
 
 $(filter %-per-thread,$(gpu_programs)): gpu_flags = --default-stream per-thread
 
-$(gpu_programs): $(srcdir)/test/gpu/halo.cu
+$(gpu_halos): $(srcdir)/test/gpu/halo.cu
+$(gpu_races): $(srcdir)/test/gpu/races.cu
+$(gpu_programs): $(srcdir)/test/gpu/runtime.h
 	$(AM_V_GEN)mkdir -p $(@D) && $(NVCC) $(NVCCFLAGS) $(gpu_flags) --cudart static -DOMPI_SKIP_MPICXX -DMPICH_SKIP_MPICXX \
-		-o $@ $< $(call mpi_flags,CPPFLAGS) $(filter -L% -l%,$(call mpi_flags,LIBS))
+		-o $@ $(filter %.cu,$^) $(call mpi_flags,CPPFLAGS) $(filter -L% -l%,$(call mpi_flags,LIBS))
 
 # So are programs that offload through GCC, where it has its nvptx compiler.
 OFFLOAD_CC ?= gcc

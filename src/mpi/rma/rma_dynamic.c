@@ -109,10 +109,11 @@ static enum status check_reach(const struct window *window, const struct buffer 
 {
     if (is_served(window))
         return STATUS_OK;
+    const char *obstacle = settings_get()->route != ROUTE_SETTING_STAGE ? "this MPI cannot reach"
+                           : settings_get()->check                      ? "the race check keeps the MPI from"
+                                                                        : "GPUFERRY_ROUTE=stage keeps the MPI from";
     return status_fail(STATUS_UNSUPPORTED, "Use MPI_Win_create for device memory, or attach host memory.",
-                       "the same-node transport does not serve this window, and %s device memory at %p",
-                       settings_get()->route == ROUTE_SETTING_STAGE ? "GPUFERRY_ROUTE=stage keeps the MPI from"
-                                                                    : "this MPI cannot reach",
+                       "the same-node transport does not serve this window, and %s device memory at %p", obstacle,
                        (void *)device->contiguous);
 }
 

@@ -25,7 +25,8 @@ static void log_decision(const char *reason)
     if (setting == ROUTE_SETTING_DIRECT)
         message_log(LOG_INFO, "device buffers go direct, as GPUFERRY_ROUTE says (%s)", reason);
     else if (setting == ROUTE_SETTING_STAGE)
-        message_log(LOG_INFO, "%s are staged, as GPUFERRY_ROUTE says (%s)", which, reason);
+        message_log(LOG_INFO, "%s are staged, %s (%s)", which,
+                    settings_get()->check ? "for the race check" : "as GPUFERRY_ROUTE says", reason);
     else
         message_log(LOG_INFO, "%s %s: %s", which, cuda_aware ? "go direct where the MPI does well" : "are staged",
                     reason);
