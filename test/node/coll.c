@@ -73,9 +73,9 @@ static void fill(char *data, size_t bytes, MPI_Datatype type, size_t extent, uns
             memcpy(at, &(float){(float)real}, sizeof(float));
         else if (type == MPI_DOUBLE || type == MPI_DOUBLE_INT)
             memcpy(at, &real, sizeof real);
-        else if (type == MPI_C_FLOAT_COMPLEX)
+        else if (type == MPI_C_FLOAT_COMPLEX || type == MPI_COMPLEX8)
             memcpy(at, (float[]){(float)real, 0.25f}, sizeof(float complex));
-        else if (type == MPI_C_DOUBLE_COMPLEX)
+        else if (type == MPI_C_DOUBLE_COMPLEX || type == MPI_COMPLEX16)
             memcpy(at, (double[]){real, 0.25}, sizeof(double complex));
         else if (type == MPI_C_BOOL)
             *at = (char)(value > 0);
@@ -169,6 +169,10 @@ static void every_operator(void)
         {MPI_DOUBLE, {MPI_MIN, MPI_PROD}, 2},
         {MPI_C_FLOAT_COMPLEX, {MPI_SUM, MPI_PROD}, 2},
         {MPI_C_DOUBLE_COMPLEX, {MPI_SUM, MPI_PROD}, 2},
+        {MPI_COMPLEX8, {MPI_SUM}, 1},
+        {MPI_COMPLEX16, {MPI_PROD}, 1},
+        {MPI_INTEGER1, {MPI_MIN}, 1},
+        {MPI_INTEGER2, {MPI_SUM}, 1},
         {MPI_C_BOOL, {MPI_LXOR}, 1},
         {MPI_BYTE, {MPI_BXOR}, 1},
         {MPI_FLOAT_INT, {MPI_MAXLOC, MPI_MINLOC}, 2},

@@ -95,7 +95,8 @@ bool operator_describe(MPI_Op op, MPI_Datatype type, struct reduction *reduction
         {REDUCE_SIGNED, LOCATING, TYPES(MPI_2INT, MPI_LONG_INT, MPI_SHORT_INT)},
 #ifdef MPI_REAL8 /* Open MPI has these only if it was built with Fortran */
         {REDUCE_REAL, ORDERED, TYPES(MPI_REAL4, MPI_REAL8)},
-        {REDUCE_SIGNED, ORDERED | BITWISE, TYPES(MPI_INTEGER4, MPI_INTEGER8)},
+        {REDUCE_SIGNED, ORDERED | BITWISE, TYPES(MPI_INTEGER1, MPI_INTEGER2, MPI_INTEGER4, MPI_INTEGER8)},
+        {REDUCE_COMPLEX, ARITHMETIC, TYPES(MPI_COMPLEX8, MPI_COMPLEX16)},
 #endif
     };
     int position = position_of(op);
