@@ -260,6 +260,9 @@
 #define WAITER_THREADS 1024
 #define WAITER_TILES_MAX 4
 
+/* That for reductions has a thread for each element. */
+#define WAITER_ELEMENTS_MAX 256
+
 /* Each look for an order is a trip over the bus, so it gives up after about 30 microseconds. */
 #define WAITER_LOOKS 24
 

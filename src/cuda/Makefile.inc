@@ -21,14 +21,17 @@ engine_sources += \
 	src/cuda/kernels/changes.h \
 	src/cuda/kernels/digest.h \
 	src/cuda/kernels/half.h \
+	src/cuda/kernels/mailbox.h \
 	src/cuda/kernels/move.h \
 	src/cuda/kernels/move_list.h \
 	src/cuda/kernels/pack.h \
 	src/cuda/kernels/portable.h \
 	src/cuda/kernels/reduce.h \
+	src/cuda/kernels/reduction.h \
 	src/cuda/kernels/ring.h \
 	src/cuda/kernels/shape_table.h \
 	src/cuda/kernels/wait.h \
+	src/cuda/kernels/wait_reduce.h \
 	src/cuda/managed.c src/cuda/managed.h \
 	src/cuda/pin.c src/cuda/pin.h \
 	src/cuda/pointer.c src/cuda/pointer.h \

@@ -34,7 +34,7 @@ static bool launch_as_graph(struct cuda_context *cuda, struct launch launch, uin
         return false;
     stream_note_finished(cuda, cuda->doorbell.flagged);
     doorbell_set_flag(cuda, true);
-    bool launched = graph_launch(cuda, executable);
+    bool launched = graph_launch(cuda, executable, cuda->stream);
     if (launched)
         doorbell_expect_flag(cuda, ticket);
     else
@@ -47,7 +47,7 @@ static enum status launch_ringing(struct cuda_context *cuda, const struct kernel
 {
     CUdeviceptr doorbell = has_counter(cuda) ? doorbell_prepare(cuda, ticket) : 0;
     argument->ended = cuda->sentinel;
-    if (doorbell && launch_as_graph(cuda, (struct launch){kernel, blocks, argument}, ticket))
+    if (doorbell && launch_as_graph(cuda, (struct launch){kernel, blocks, KERNEL_BLOCK_THREADS, argument}, ticket))
         return STATUS_OK;
     argument->doorbell = doorbell;
     argument->count = (uint32_t)ticket;
@@ -80,7 +80,7 @@ static bool settle_order(struct cuda_context *cuda, bool at_once)
     enum waiter_answer answer = batch->ordered ? waiter_ask(cuda, at_once) : WAITER_GAVE_UP;
     if (answer == WAITER_SILENT)
         return false;
-    if (answer == WAITER_MOVED) {
+    if (answer == WAITER_DONE) {
         stream_note_finished(cuda, batch->ordered);
         clear(batch);
     }

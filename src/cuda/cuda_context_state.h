@@ -48,7 +48,7 @@ struct cuda_context {
     struct doorbell doorbell;
     struct batch batch;
     struct graphs graphs;
-    struct waiter waiter;
+    struct waiter waiters[WAITER_TASKS];
 
     /* For fence.c. A run is the events that one thread has recorded in a row on its own stream, and so pass in order.
      */

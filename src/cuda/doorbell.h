@@ -10,7 +10,7 @@
 
 #include "cuda/pin.h"
 
-/* It takes this much of a pinned page. The rest is the waiter's. */
+/* It takes this much of a pinned page. The rest is the waiters'. */
 #define DOORBELL_BYTES 128
 
 /* Starts as all zeros. */

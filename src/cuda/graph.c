@@ -24,7 +24,7 @@ static uint64_t hash_of(struct launch launch)
 
 static bool is_same(struct launch one, struct launch other)
 {
-    return one.kernel == other.kernel && one.blocks == other.blocks &&
+    return one.kernel == other.kernel && one.blocks == other.blocks && one.threads == other.threads &&
            memcmp(one.argument, other.argument, one.kernel->argument_bytes) == 0;
 }
 
@@ -74,12 +74,12 @@ static void refuse(struct graphs *graphs)
     message_log(LOG_INFO, "launches that recur are not made into graphs: %s", status_cause());
 }
 
-bool graph_launch(struct cuda_context *cuda, CUgraphExec executable)
+bool graph_launch(struct cuda_context *cuda, CUgraphExec executable, CUstream stream)
 {
     struct context_scope scope;
     enum status status = cuda_enter(cuda, &scope);
     if (status == STATUS_OK) {
-        status = DRIVER(cuGraphLaunch, executable, cuda->stream);
+        status = DRIVER(cuGraphLaunch, executable, stream);
         context_leave(&scope);
     }
     if (status != STATUS_OK)
@@ -95,7 +95,7 @@ static enum status instantiate(struct cuda_context *cuda, struct graph *graph)
                                     .gridDimX = launch->blocks,
                                     .gridDimY = 1,
                                     .gridDimZ = 1,
-                                    .blockDimX = KERNEL_BLOCK_THREADS,
+                                    .blockDimX = launch->threads,
                                     .blockDimY = 1,
                                     .blockDimZ = 1,
                                     .kernelParams = (void *[]){launch->argument}};

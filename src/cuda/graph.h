@@ -11,7 +11,7 @@
 
 struct launch {
     const struct kernel *kernel;
-    unsigned blocks;
+    unsigned blocks, threads;
     void *argument;
 };
 
@@ -35,8 +35,8 @@ struct graphs {
 /* For a caller with the context's lock, which it keeps until the launch. NULL if that has no graph yet. */
 CUgraphExec graph_find(struct cuda_context *cuda, struct launch launch);
 
-/* Queues it on the context's stream. After a refusal, no more are found. */
-bool graph_launch(struct cuda_context *cuda, CUgraphExec executable);
+/* After a refusal, no more are found. */
+bool graph_launch(struct cuda_context *cuda, CUgraphExec executable, CUstream stream);
 
 /* Makes the graphs that are wanted. Nearly free if there are none. */
 void graph_progress(void);

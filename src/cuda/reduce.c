@@ -29,7 +29,7 @@ static const struct kernel kernel = {
 #include "reduce.ptx.inc"
     , "gpuferry_reduce", sizeof(struct reduce_argument)};
 
-static void set_grain(struct reduce_argument *argument)
+void reduce_set_grain(struct reduce_argument *argument)
 {
     uint64_t bits = argument->reduction.width | argument->reduction.extra | sizeof(uint64_t);
     for (uint32_t way = 0; way < argument->source_count; way++)
@@ -48,7 +48,7 @@ static __attribute__((noinline)) void reduce_all(const struct reduce_argument *a
 void reduce_by_cpu(struct reduce_argument *argument)
 {
     unsigned long own, standard = FPU_DEFAULT;
-    set_grain(argument);
+    reduce_set_grain(argument);
     FPU_GET(own);
     FPU_SET(standard);
     reduce_all(argument);
@@ -98,7 +98,7 @@ bool reduce_has_kernel(struct cuda_context *cuda)
 
 enum status reduce_launch(struct cuda_context *cuda, struct reduce_argument *argument)
 {
-    set_grain(argument);
+    reduce_set_grain(argument);
     return batch_launch_behind(cuda, &kernel, argument->count, &argument->ring);
 }
 

@@ -2,7 +2,7 @@
 #ifndef GPUFERRY_CUDA_REDUCE_H
 #define GPUFERRY_CUDA_REDUCE_H
 
-#include "cuda/kernels/reduce.h"
+#include "cuda/kernels/reduction.h"
 #include "cuda/stream.h"
 
 /*
@@ -17,6 +17,9 @@ enum status reduce_launch(struct cuda_context *cuda, struct reduce_argument *arg
 
 /* The same arithmetic on host memory, at once. */
 void reduce_by_cpu(struct reduce_argument *argument);
+
+/* Fills in `grain`, as each of those does. */
+void reduce_set_grain(struct reduce_argument *argument);
 
 /* Whether the kernel will do it. This loads the kernel, if the context is idle. */
 bool reduce_has_kernel(struct cuda_context *cuda);

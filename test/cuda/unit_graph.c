@@ -149,7 +149,7 @@ static void unseen_streams(void)
     static const struct kernel unlaunched = {.argument_bytes = sizeof(uint64_t)};
     start();
     for (int i = 0; i <= GRAPH_SIGHTINGS; i++)
-        EXPECT(!graph_find(cuda, (struct launch){&unlaunched, 1, &(uint64_t){0}}));
+        EXPECT(!graph_find(cuda, (struct launch){&unlaunched, 1, 1, &(uint64_t){0}}));
     EXPECT(!cuda->graphs.wanted.launch.kernel);
 }
 

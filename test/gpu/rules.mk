@@ -4,13 +4,15 @@ NVCCFLAGS ?= -arch=sm_75
 
 gpu_halos = $(MPI_ABIS:%=test/bin/%/gpu/halo) $(MPI_ABIS:%=test/bin/%/gpu/halo-per-thread)
 gpu_races = $(MPI_ABIS:%=test/bin/%/gpu/races)
-gpu_programs = $(gpu_halos) $(gpu_races)
+gpu_crowded = $(MPI_ABIS:%=test/bin/%/gpu/crowded)
+gpu_programs = $(gpu_halos) $(gpu_races) $(gpu_crowded)
 test_programs += $(if $(shell command -v $(NVCC)),$(gpu_programs))
 
 $(filter %-per-thread,$(gpu_programs)): gpu_flags = --default-stream per-thread
 
 $(gpu_halos): $(srcdir)/test/gpu/halo.cu
 $(gpu_races): $(srcdir)/test/gpu/races.cu
+$(gpu_crowded): $(srcdir)/test/gpu/crowded.cu
 $(gpu_programs): $(srcdir)/test/gpu/runtime.h
 	$(AM_V_GEN)mkdir -p $(@D) && $(NVCC) $(NVCCFLAGS) $(gpu_flags) --cudart static -DOMPI_SKIP_MPICXX -DMPICH_SKIP_MPICXX \
 		-o $@ $(filter %.cu,$^) $(call mpi_flags,CPPFLAGS) $(filter -L% -l%,$(call mpi_flags,LIBS))

@@ -17,8 +17,8 @@ static void *aligned_memory(unsigned long long address, size_t alignment, size_t
 #include "cuda/kernels/digest.h"
 #include "cuda/kernels/move.h"
 #include "cuda/kernels/pack.h"
-#include "cuda/kernels/reduce.h"
 #include "cuda/kernels/wait.h"
+#include "cuda/kernels/wait_reduce.h"
 
 /* Fewer threads than a GPU runs, for speed, but enough to go round the loop out of order. */
 enum { THREADS = 3 };
@@ -49,18 +49,43 @@ static void pack(const void *by_value, const struct sim_launch *launch)
     ring(&argument->list.ring);
 }
 
-/* It has one look. So it finds its order if it runs as late as it can, and gives up if it runs at once. */
-static void await_order(const void *by_value, const struct sim_launch *launch)
+/* A waiter has one look. So it finds its order if it runs as late as it can, and gives up if it runs at once. */
+static void await_order(const struct wait_argument *argument, int words, unsigned lanes,
+                        void (*obey)(const uint64_t *order, unsigned lanes))
 {
-    const struct wait_argument *argument = by_value;
     struct mailbox *mailbox = KERNEL_MEMORY(struct mailbox, argument->mailbox, 1);
-    uint64_t order[ORDER_WORDS];
+    uint64_t order[MAILBOX_WORDS];
     bool ordered = true;
-    for (int i = 0; i < ORDER_WORDS; i++)
+    for (int i = 0; i < words; i++)
         ordered &= (order[i] = __atomic_load_n(&mailbox->order[i], __ATOMIC_ACQUIRE)) != 0;
-    for (unsigned lane = 0; ordered && lane < launch->block[0]; lane++)
-        wait_thread(order, lane, launch->block[0]);
-    __atomic_store_n(&mailbox->answer, ordered ? WAITER_MOVED : WAITER_GAVE_UP, __ATOMIC_RELEASE);
+    if (ordered)
+        obey(order, lanes);
+    __atomic_store_n(&mailbox->answer, ordered ? WAITER_DONE : WAITER_GAVE_UP, __ATOMIC_RELEASE);
+}
+
+static void move_as_ordered(const uint64_t *order, unsigned lanes)
+{
+    for (unsigned lane = 0; lane < lanes; lane++)
+        wait_thread(order, lane, lanes);
+}
+
+static void await_moves(const void *argument, const struct sim_launch *launch)
+{
+    await_order(argument, ORDER_WORDS, launch->block[0], move_as_ordered);
+}
+
+static void reduce_as_ordered(const uint64_t *order, unsigned lanes)
+{
+    struct reduce_argument argument = {0};
+    for (unsigned lane = 0; lane < lanes; lane++)
+        wait_reduce_read(order, &argument, lane);
+    for (unsigned thread = 0; thread < THREADS; thread++)
+        reduce_thread(&argument, thread, THREADS);
+}
+
+static void await_reduction(const void *argument, const struct sim_launch *launch)
+{
+    await_order(argument, MAILBOX_WORDS, launch->block[0], reduce_as_ordered);
 }
 
 static void reduce(const void *argument, const struct sim_launch *launch)
@@ -90,7 +115,8 @@ static void digest(const void *argument, const struct sim_launch *launch)
 __attribute__((constructor)) static void register_kernels(void)
 {
     sim_kernel_register("gpuferry_move", sizeof(struct move_list), move);
-    sim_kernel_register("gpuferry_wait", sizeof(struct wait_argument), await_order);
+    sim_kernel_register("gpuferry_wait", sizeof(struct wait_argument), await_moves);
+    sim_kernel_register("gpuferry_wait_reduce", sizeof(struct wait_argument), await_reduction);
     sim_kernel_register("gpuferry_pack", sizeof(struct pack_argument), pack);
     sim_kernel_register("gpuferry_reduce", sizeof(struct reduce_argument), reduce);
     sim_kernel_register("gpuferry_changes", sizeof(struct changes_argument), changes);

@@ -11,13 +11,15 @@
 #include "base/tuning.h"
 #include "cuda/copy.h"
 #include "cuda/idle.h"
+#include "cuda/waiter.h"
 #include "node/loan.h"
 
 struct node_mapped {
     int row;           /* its length */
     int posted, taken; /* counted in buffers, row after row */
     uint8_t taken_from[REDUCE_WAYS];
-    enum { GATHERING, WORKING, ANSWERED } state;
+    enum { GATHERING, ORDERED, WORKING, ANSWERED } state;
+    bool has_waiter; /* in the work's context, while it is gathering */
     enum loan_manner manner;
     struct cuda_context *cuda;
     uint64_t ticket;
@@ -78,12 +80,26 @@ static enum loan_manner manner_of(const struct node_work *work)
     return has_free_turn(work->cuda) ? LEND_IF_MAPPED : LEND_NOTHING;
 }
 
+/*
+ * In a blocking call every rank has voted by now, and lends its buffers once its driver has said that its GPU is idle.
+ * That takes about as long as a launch.
+ */
+static bool calls_for_waiter(const struct node_work *work)
+{
+    return work->mapped->manner == LEND_IF_MAPPED && !work->op.awaited && !work->alone &&
+           (work->pattern == PATTERN_ALLREDUCE || work->pattern == PATTERN_REDUCE_SCATTER) &&
+           work->group.size <= ORDER_WAYS &&
+           work->shares[work->group.rank].bytes <= WAITER_ELEMENTS_MAX * node_work_element(work);
+}
+
 void node_mapped_start(struct node_work *work)
 {
-    work->mapped->posted = work->mapped->taken = 0;
-    memset(work->mapped->taken_from, 0, sizeof work->mapped->taken_from);
-    work->mapped->manner = manner_of(work);
-    work->mapped->state = is_worker(work, work->group.rank) ? GATHERING : ANSWERED;
+    struct node_mapped *mapped = work->mapped;
+    mapped->posted = mapped->taken = 0;
+    memset(mapped->taken_from, 0, sizeof mapped->taken_from);
+    mapped->manner = manner_of(work);
+    mapped->state = is_worker(work, work->group.rank) ? GATHERING : ANSWERED;
+    mapped->has_waiter = mapped->state == GATHERING && calls_for_waiter(work) && waiter_hire(work->cuda);
 }
 
 /* What is left of the row for one worker, or as much of it as there are records for. */
@@ -180,20 +196,28 @@ static enum status queue_moves(const struct node_work *work)
     return status;
 }
 
+/* What it takes to give a share's result to the ranks whose output has that many terms. */
+static void describe_reduction(const struct node_work *work, int share, size_t bytes, int terms,
+                               struct reduce_argument *argument)
+{
+    *argument = (struct reduce_argument){.reduction = work->reduction, .count = bytes / node_work_element(work)};
+    for (int rank = 0; rank < work->group.size; rank++) {
+        if (rank < terms)
+            argument->sources[argument->source_count++] =
+                (uintptr_t)lent_by(work, rank, SEND)->mapped.data + work->shares[share].offset;
+        if (node_work_terms(work, rank, share) == terms)
+            argument->targets[argument->target_count++] =
+                (uintptr_t)lent_by(work, rank, RECV)->mapped.data + node_work_place(work, share);
+    }
+}
+
 /* Outputs with more terms come first, so that in a scan in place none overwrites an input that is still needed. */
 static enum status queue_reduction(const struct node_work *work, int share, size_t bytes)
 {
     enum status status = STATUS_OK;
     for (int terms = work->group.size; terms > 0 && status == STATUS_OK; terms--) {
-        struct reduce_argument argument = {.reduction = work->reduction, .count = bytes / node_work_element(work)};
-        for (int rank = 0; rank < work->group.size; rank++) {
-            if (rank < terms)
-                argument.sources[argument.source_count++] =
-                    (uintptr_t)lent_by(work, rank, SEND)->mapped.data + work->shares[share].offset;
-            if (node_work_terms(work, rank, share) == terms)
-                argument.targets[argument.target_count++] =
-                    (uintptr_t)lent_by(work, rank, RECV)->mapped.data + node_work_place(work, share);
-        }
+        struct reduce_argument argument;
+        describe_reduction(work, share, bytes, terms, &argument);
         if (argument.target_count && argument.count)
             status = reduce_queue(work->mapped->cuda, &argument);
     }
@@ -233,13 +257,9 @@ static void answer_with(struct node_work *work, enum status status)
     answer(work, status == STATUS_OK ? LOAN_DONE : LOAN_FAILED);
 }
 
-static void begin_work(struct node_work *work)
+static void launch_work(struct node_work *work)
 {
     struct node_mapped *mapped = work->mapped;
-    if (!can_work(work, mapped->cuda = common_context(mapped))) {
-        answer(work, LOAN_DECLINED);
-        return;
-    }
     trace_push("gpuferry node collective");
     enum status status = queue_work(work);
     trace_pop();
@@ -247,6 +267,37 @@ static void begin_work(struct node_work *work)
     mapped->state = WORKING;
     if (status != STATUS_OK)
         answer_with(work, stream_settle(mapped->cuda, status));
+}
+
+static void order_work(struct node_work *work)
+{
+    struct reduce_argument argument;
+    int share = work->group.rank;
+    describe_reduction(work, share, work->shares[share].bytes, work->group.size, &argument);
+    waiter_order_reduction(work->cuda, &argument);
+    work->mapped->state = ORDERED;
+}
+
+static void begin_work(struct node_work *work)
+{
+    struct node_mapped *mapped = work->mapped;
+    if (!can_work(work, mapped->cuda = common_context(mapped)))
+        answer(work, LOAN_DECLINED);
+    else if (mapped->has_waiter && mapped->cuda == work->cuda)
+        order_work(work);
+    else
+        launch_work(work);
+    if (mapped->has_waiter && mapped->state != ORDERED)
+        waiter_discharge(work->cuda);
+}
+
+static void ask_waiter(struct node_work *work)
+{
+    enum waiter_answer reply = waiter_ask_about_reduction(work->cuda);
+    if (reply == WAITER_DONE)
+        answer(work, LOAN_DONE);
+    else if (reply == WAITER_GAVE_UP)
+        launch_work(work);
 }
 
 /* A worker gives all ranks one answer, and declines wherever one of them could lend nothing. */
@@ -279,6 +330,8 @@ bool node_mapped_step(struct node_work *work)
     bool posted = post_loans(work);
     if (mapped->state == GATHERING && take_loans(work))
         begin_work(work);
+    if (mapped->state == ORDERED)
+        ask_waiter(work);
     if (mapped->state == WORKING && stream_reached(mapped->cuda, mapped->ticket, &status))
         answer_with(work, status);
     if (!posted || mapped->state != ANSWERED)

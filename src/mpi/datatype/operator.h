@@ -5,7 +5,7 @@
 #include <mpi.h>
 #include <stdbool.h>
 
-#include "cuda/kernels/reduce.h"
+#include "cuda/kernels/reduction.h"
 
 bool operator_is_predefined(MPI_Op op);
 
