@@ -31,6 +31,7 @@ static struct summary job;
 static struct site *sites;
 static struct process *processes;
 static size_t process_count, older_count;
+static bool sizes_differ; /* the reports disagree on how many ranks the job has */
 
 static uint64_t most(uint64_t one, uint64_t other)
 {
@@ -83,6 +84,7 @@ void report_job_add(const struct rank_report *report)
     for (size_t i = 0; i < more->row_count; i++)
         if (!summary_add_row(&job, &more->rows[i]))
             cli_fail(EXIT_OWN_FAILURE, "out of memory");
+    sizes_differ |= job.ranks && more->ranks && job.ranks != more->ranks;
     job.ranks = most(job.ranks, more->ranks);
     job.span = most(job.span, more->span);
     for (enum slowdown slowdown = 0; slowdown < SLOWDOWNS; slowdown++)
@@ -144,7 +146,7 @@ static void print_heading(struct process *ranks, size_t count)
     putchar('\n');
 
     unsigned long long missing = count ? (unsigned long long)ranks[count - 1].rank + 1 - distinct : 0;
-    if (jobs > 1 || distinct < count)
+    if (jobs > 1 || distinct < count || sizes_differ)
         puts("  These are the reports of more than one run, or some are given twice.");
     if (count && job.ranks > (uint64_t)ranks[count - 1].rank + 1)
         printf("  There is no report of %" PRIu64 " of the %" PRIu64 " ranks.\n", job.ranks - distinct, job.ranks);
