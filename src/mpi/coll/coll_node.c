@@ -74,10 +74,19 @@ static void find_sharing(const struct communicator *comm, bool *any_take_turns, 
     }
 }
 
+static bool all_have_gpus(const struct communicator *comm)
+{
+    for (int rank = 0; rank < comm->size; rank++)
+        if (!sharing_has_gpu(comm->neighbours[rank].local_rank))
+            return false;
+    return true;
+}
+
 static const char *test_route(struct election *election, bool *alone)
 {
     struct route_facts *facts = &election->choice.facts;
     find_sharing(election->comm, &facts->time_sliced, alone);
+    facts->sharing_unknown = facts->user_operator && !all_have_gpus(election->comm);
     facts->repeats_neighbors =
         election->call->pattern == PATTERN_NEIGHBOR_ALLTOALL && ballot_has_repeats(&election->comm->ballot);
     return route_table[ROUTE_NODE_COLLECTIVE].test(facts);

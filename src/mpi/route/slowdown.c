@@ -53,7 +53,7 @@ static bool has_wrong_operator(const struct route_choice *choice)
 {
     struct route_facts instead = choice->facts;
     instead.user_operator = instead.foreign_type = false;
-    return choice->facts.user_operator && would_open_a_route(choice, &instead);
+    return choice->facts.user_operator && !choice->facts.sharing_unknown && would_open_a_route(choice, &instead);
 }
 
 /* Files, partitions and the local buffers of one-sided operations are staged whoever the peers are. */

@@ -81,6 +81,7 @@ struct route_facts {
 
     /* A collective. A ballot settles its route, since the first one's test may differ between its ranks. */
     bool user_operator;
+    bool sharing_unknown;   /* with such an operator: some rank has yet to name its GPU, which may be time-sliced */
     bool foreign_type;      /* a reduction that the GPU has no arithmetic for */
     bool runs_ahead;        /* a reduction that a rank may finish before others have begun */
     bool repeats_neighbors; /* an all-to-all among neighbours, where one is listed twice */
