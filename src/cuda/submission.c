@@ -79,6 +79,33 @@ bool submissions_end_in_fill(uintptr_t first, uintptr_t last)
     return false;
 }
 
+/* The stream whose kernels have not been waited for, ALL_STREAMS if there are several, or 0. */
+static atomic_uintptr_t launched_on;
+
+void submission_note_launch(uintptr_t stream)
+{
+    uintptr_t seen = launched_on;
+    if (!seen && atomic_compare_exchange_strong(&launched_on, &seen, stream))
+        return;
+    if (seen != stream && seen != ALL_STREAMS)
+        launched_on = ALL_STREAMS;
+}
+
+/* A launch counts itself and then reads the stream, and this clears the stream and then reads the count. */
+void submissions_note_over(uintptr_t stream, uint64_t ended)
+{
+    uintptr_t seen = launched_on;
+    if (seen && (stream == seen || stream == ALL_STREAMS) && submissions_begun() == ended &&
+        atomic_compare_exchange_strong(&launched_on, &seen, 0) && submissions_begun() != ended)
+        launched_on = ALL_STREAMS;
+}
+
+/* A count of 0 may mean that the hooks see nothing. */
+bool submissions_left_no_kernel(void)
+{
+    return !launched_on && submissions_ended();
+}
+
 bool submissions_hold(void)
 {
     if (atomic_exchange(&held, true))

@@ -23,6 +23,16 @@ uint64_t submissions_ended(void) SHARED(submissions_ended);
 void submission_note_fill(uintptr_t start, size_t bytes);
 bool submissions_end_in_fill(uintptr_t first, uintptr_t last) SHARED(submissions_end_in_fill);
 
+/*
+ * Whether the application has waited for every kernel that it has launched, which takes no question to the driver. Only
+ * launches on one stream at a time are followed. It is no proof, since the hooks can be missed, and so it orders no
+ * transfer. A launch is noted while it is submitted. `ended` is that count from before the wait.
+ */
+#define ALL_STREAMS UINTPTR_MAX
+void submission_note_launch(uintptr_t stream);
+void submissions_note_over(uintptr_t stream, uint64_t ended) SHARED(submissions_note_over);
+bool submissions_left_no_kernel(void) SHARED(submissions_left_no_kernel);
+
 /* Holds back other threads' that have yet to begin. False if they are held already. */
 bool submissions_hold(void) SHARED(submissions_hold);
 void submissions_release(void) SHARED(submissions_release);

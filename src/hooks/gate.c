@@ -78,6 +78,25 @@ bool gate_saw_graphs(void)
     return graphs_used;
 }
 
+/* The handle of a default stream does not tell which it is. */
+static uintptr_t key_of(word stream, bool per_thread)
+{
+    static FRONT_THREAD_LOCAL char own;
+    if (stream == (word)CU_STREAM_PER_THREAD || (!stream && per_thread))
+        return (uintptr_t)&own;
+    return stream ? stream : (uintptr_t)CU_STREAM_LEGACY;
+}
+
+/* From the head of a CUlaunchConfig. */
+static word stream_of_config(word config)
+{
+    const struct {
+        unsigned grid[3], block[3], shared_bytes;
+        CUstream stream;
+    } *head = (const void *)config;
+    return head ? (word)head->stream : 0;
+}
+
 #include "submissions.h"
 
 const int submission_count = sizeof submission_symbols / sizeof *submission_symbols;

@@ -15,12 +15,23 @@ function write_copy(call) {
         print "    if (passage.repair)\n        submission_note_fill(a1, a3);"
 }
 
+function stream_key(per_thread) {
+    return $7 ? sprintf("key_of(%s, %s)", $7, per_thread ? "true" : "false") : "ALL_STREAMS"
+}
+
+function write_sync(call, per_thread) {
+    printf "    uint64_t ended = submissions_ended();\n    CUresult result = %s;\n", call
+    printf "    if (passage.repair && result == CUDA_SUCCESS)\n        submissions_note_over(%s, ended);\n", stream_key(per_thread)
+}
+
 function write_other(call, per_thread) {
     if ($6 != "wait")
         print "    if (passage.repair && watch_any())\n        lapse_before_work();"
     if ($6 == "graph" || $6 == "begin")
         print "    graphs_used = true;"
     print "    enter(&passage);"
+    if ($6 == "launch")
+        printf "    if (passage.repair)\n        submission_note_launch(%s);\n", stream_key(per_thread)
     if ($6 == "begin" || $6 == "end")
         printf "    bool own_stream = (CUstream)a1 == CU_STREAM_PER_THREAD%s;\n", per_thread ? " || !a1" : ""
     if ($6 == "begin")
@@ -32,12 +43,14 @@ function write_other(call, per_thread) {
 }
 
 function write_entry(symbol, flags,    list, call) {
-    list = words($4, "word a%d")
+    list = $4 ? words($4, "word a%d") : "void"
     call = sprintf("((CUresult(*)(%s))passage.next)(%s)", list, words($4, "a%d"))
     printf "STUB EXPORT CUresult %s(%s)\n{\n", symbol, list
     printf "    struct passage passage = chain_enter(HOOK_COUNT + %d, __builtin_return_address(0));\n", entries++
     if ($6 ~ /^reach_/)
         write_copy(call)
+    else if ($6 == "sync")
+        write_sync(call, flags)
     else
         write_other(call, flags)
     print "    return chain_leave(&passage, result);\n}\n"

@@ -104,7 +104,9 @@ static enum ballot_result count_vote(const struct ballot *ballot, struct vote vo
         box->open = ballot->number;
         box->signature = vote.signature;
         box->yeses = 0;
+        box->quiet = true;
     }
+    box->quiet &= vote.quiet;
     if (!vote.yes || is_closed(box) || vote.signature != box->signature ||
         (vote.kind != BALLOT_SUMMONS && box->joined < ballot->voters)) {
         box->decided = ballot->number;
@@ -132,6 +134,11 @@ enum ballot_result ballot_cast(struct ballot *ballot, struct vote vote)
     if (result != BALLOT_TO_DECIDE)
         spinlock_drop(&box->lock);
     return late ? read_verdict(ballot) : result;
+}
+
+bool ballot_is_quiet(const struct ballot *ballot)
+{
+    return ballot->box->quiet && ballot->box->yeses == ballot->voters;
 }
 
 /* To all of the others or to none. */

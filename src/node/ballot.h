@@ -32,7 +32,8 @@ enum ballot_kind { BALLOT_FIRST_DECIDES, BALLOT_UNANIMOUS, BALLOT_SUMMONS };
 struct vote {
     enum ballot_kind kind;
     uint64_t signature;
-    bool yes; /* only from a rank that has joined */
+    bool yes;   /* only from a rank that has joined */
+    bool quiet; /* the rank has no kernel under way */
 };
 
 enum ballot_result { BALLOT_OPEN, BALLOT_YES, BALLOT_NO, BALLOT_TO_DECIDE };
@@ -66,6 +67,9 @@ bool ballot_is_lost(struct ballot *ballot);
  */
 enum ballot_result ballot_cast(struct ballot *ballot, struct vote vote);
 enum ballot_result ballot_decide(struct ballot *ballot, bool yes, uint32_t terms, const int local_ranks[]);
+
+/* After BALLOT_TO_DECIDE: whether every rank has voted, and is quiet. */
+bool ballot_is_quiet(const struct ballot *ballot);
 
 /* After BALLOT_OPEN. Every rank gets the same result. */
 enum ballot_result ballot_result(struct ballot *ballot);

@@ -40,6 +40,7 @@ struct ballot_box {
     uint16_t yeses, joined;
     struct spinlock lock;
     atomic_bool closed, summoned, repeats;
+    bool quiet;                 /* so says each of `yeses` */
     uint16_t holders, departed; /* under the boxes' lock */
 };
 

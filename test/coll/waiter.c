@@ -1,17 +1,19 @@
 /*
  * Small reductions in place, which would be wrong if one were made twice or not at all, by the waiter or after it.
- * Usage: waiter used|any. With `used`, the simulated driver must show that the waiter has made them.
+ * The scenes other than `in-place` need the simulated driver's counters.
  */
-#include "support/device.h"
+#include "hooks/poke.h"
 #include "support/mpi_test.h"
+#include "support/scenes.h"
 
 #define WORLD MPI_COMM_WORLD
 
 /* The largest count is one too many for the waiter. Its launch becomes a graph within these rounds. */
-enum { MOST = 257, RANKS_MAX = 8, ROUNDS = 60 };
+enum { MOST = 257, RANKS_MAX = 8, ROUNDS = 60, WARM_UPS = 20 };
 
 static int rank, size;
 static char *data, *share;
+static CUstream streams[2];
 
 static long long launches(void)
 {
@@ -62,42 +64,113 @@ static void multiply_complex(void)
 }
 
 /* The last rank's GPU is busy, so it lends nothing, and the waiter is sent away. */
-static void sum_beside_work(CUstream stream, int round)
+static void sum_beside_work(int round)
 {
     fill_ints(1, round);
     if (rank == size - 1)
-        device_delay(stream, 20);
+        device_delay(streams[0], 20);
     sum(1, round);
     OK(cuCtxSynchronize());
 }
 
+static void in_place(void)
+{
+    for (int round = 0; round < ROUNDS; round++) {
+        int count = (int[]){1, MOST - 1, MOST}[round % 3];
+        fill_ints(count, round);
+        sum(count, round);
+        scatter_sums(count, round);
+        multiply_complex();
+        if (round % 20 == 10)
+            sum_beside_work(round);
+    }
+}
+
+static long long by_waiter(void)
+{
+    return simcuda_count(SIMCUDA_WAITER_REDUCTIONS);
+}
+
+/* Until the buffers are mapped, it is launched in vain, and is then left out for some calls. */
+static void warm_up(void)
+{
+    for (int round = 0; round < WARM_UPS; round++) {
+        scatter_sums(1, round);
+        fill_ints(1, round);
+        sum(1, round);
+    }
+    fill_ints(1, 0);
+}
+
+static void used(void)
+{
+    warm_up();
+    for (int count = MOST - 1; count <= MOST; count++) {
+        long long before = by_waiter();
+        fill_ints(count, 0);
+        sum(count, 0);
+        EXPECT_EQ(by_waiter() - before, count < MOST && rank == 0);
+        before = by_waiter();
+        scatter_sums(count, 0);
+        EXPECT_EQ(by_waiter() - before, count < MOST);
+    }
+}
+
+/* The driver fails to say what has become of an order. The waiter may still run afterwards. */
+static void unanswered(void)
+{
+    warm_up();
+    long long queries = simcuda_calls("cuStreamQuery");
+    simcuda_fail("cuStreamQuery");
+    sum(1, 0);
+    simcuda_fail("");
+    EXPECT(rank > 0 || simcuda_calls("cuStreamQuery") > queries);
+    OK(cuCtxSynchronize());
+    expect_sums(data, 0, 1, 0);
+}
+
+enum waited { FOR_ITS_STREAM, FOR_ALL, FOR_ANOTHER_STREAM, FOR_ONE_OF_TWO, FOR_NOTHING, WAYS_TO_WAIT };
+
+static void launch_and_wait(enum waited waited)
+{
+    if (waited > FOR_ALL)
+        device_delay(streams[0], 200);
+    poke(share, streams[0]);
+    if (waited == FOR_ALL || waited == FOR_ONE_OF_TWO)
+        poke(share, streams[1]);
+    if (waited != FOR_NOTHING)
+        OK(waited == FOR_ALL ? cuCtxSynchronize() : cuStreamSynchronize(streams[waited != FOR_ITS_STREAM]));
+}
+
+/* Under MPS a kernel of the last rank's could keep the waiter from starting, and so from ending. */
+static void beside_kernel(void)
+{
+    poke_load();
+    for (enum waited waited = 0; waited < WAYS_TO_WAIT; waited++) {
+        warm_up();
+        if (rank == size - 1)
+            launch_and_wait(waited);
+        long long before = by_waiter(), launched = launches();
+        sum(1, 0);
+        EXPECT_EQ(by_waiter() - before, rank == 0 && waited <= FOR_ALL);
+        EXPECT_EQ(launches() - launched, rank == 0 && waited <= FOR_ALL);
+        OK(cuCtxSynchronize());
+    }
+}
+
 int main(int argc, char **argv)
 {
-    EXPECT(argc == 2);
-    EXPECT_ONE_OF(argv[1], "used|any");
-    OK(MPI_Init(NULL, NULL));
+    static const struct scene scenes[] = {
+        {"in-place", in_place}, {"used", used}, {"unanswered", unanswered}, {"beside-kernel", beside_kernel}};
+    OK(MPI_Init(&argc, &argv));
     rank = rank_in(WORLD);
     size = size_of(WORLD);
     EXPECT(size <= RANKS_MAX);
     device_start(rank);
-    CUstream stream;
-    OK(cuStreamCreate(&stream, CU_STREAM_NON_BLOCKING));
+    for (size_t i = 0; i < LENGTH(streams); i++)
+        OK(cuStreamCreate(&streams[i], CU_STREAM_NON_BLOCKING));
     data = device_alloc(KIND_DEVICE, sizeof(int[MOST * RANKS_MAX]));
     share = device_alloc(KIND_DEVICE, sizeof(int[MOST]));
-
-    bool counts = strcmp(argv[1], "used") == 0, used = false;
-    for (int round = 0; round < ROUNDS; round++) {
-        int count = (int[]){1, MOST - 1, MOST}[round % 3];
-        fill_ints(count, round);
-        long long before = counts ? launches() : 0, queries = counts ? simcuda_calls("cuStreamQuery") : 0;
-        sum(count, round);
-        /* Only the waiter's stream is ever queried. */
-        used |= counts && launches() == before + 1 && simcuda_calls("cuStreamQuery") > queries;
-        scatter_sums(count, round);
-        multiply_complex();
-        if (round % 20 == 10)
-            sum_beside_work(stream, round);
-    }
-    EXPECT_EQ(used, counts && rank == 0);
+    scenes_play(scenes, LENGTH(scenes), argv + 1);
     return MPI_Finalize();
 }

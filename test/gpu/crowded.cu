@@ -59,6 +59,8 @@ int main(int argc, char **argv)
                 continue;
         }
         MPI_Allreduce(one, sum, 1, MPI_INT, MPI_SUM, MPI_COMM_WORLD);
+        if (rank != ranks - 1)
+            CUDA(cudaDeviceSynchronize());
         MPI_Barrier(MPI_COMM_WORLD);
         flags->released = 1;
         CUDA(cudaDeviceSynchronize());

@@ -1,6 +1,7 @@
 /* The shim's kernels. */
 #include <stdalign.h>
 
+#include "sim/call.h"
 #include "sim/kernel.h"
 
 /* A misaligned access faults as a stray one does. */
@@ -81,6 +82,7 @@ static void reduce_as_ordered(const uint64_t *order, unsigned lanes)
         wait_reduce_read(order, &argument, lane);
     for (unsigned thread = 0; thread < THREADS; thread++)
         reduce_thread(&argument, thread, THREADS);
+    counters[SIMCUDA_WAITER_REDUCTIONS] += argument.count > 0;
 }
 
 static void await_reduction(const void *argument, const struct sim_launch *launch)

@@ -1,6 +1,7 @@
 #include "mpi/coll/coll_node.h"
 
 #include "base/tuning.h"
+#include "cuda/submission.h"
 #include "mpi/coll/coll_across.h"
 #include "mpi/coll/node_request.h"
 #include "mpi/core/error.h"
@@ -8,7 +9,7 @@
 #include "mpi/datatype/type.h"
 #include "node/sharing.h"
 
-enum { TERMS_ALONE = 1 };
+enum { TERMS_ALONE = 1, TERMS_QUIET = 2 };
 
 struct election {
     const struct collective *call;
@@ -197,13 +198,14 @@ static const char *hold_ballot(struct election *election)
     const char *refusal = pointer_devices_possible() ? find_objection(election) : OTHERS_SAY_NO;
     if (!ballot->joined && election->kind != BALLOT_SUMMONS)
         return refusal;
-    enum ballot_result result =
-        ballot_cast(ballot, (struct vote){election->kind, refusal ? 0 : signature_of(election), !refusal});
+    struct vote vote = {election->kind, refusal ? 0 : signature_of(election), !refusal, submissions_left_no_kernel()};
+    enum ballot_result result = ballot_cast(ballot, vote);
     if (result == BALLOT_TO_DECIDE) {
         bool alone;
         refusal = test_route(election, &alone);
-        result = ballot_decide(ballot, !refusal, alone && may_be_alone(election) ? TERMS_ALONE : 0,
-                               election->node->work.group.local_ranks);
+        uint32_t terms =
+            (alone && may_be_alone(election) ? TERMS_ALONE : 0) | (ballot_is_quiet(ballot) ? TERMS_QUIET : 0);
+        result = ballot_decide(ballot, !refusal, terms, election->node->work.group.local_ranks);
     }
     if (result != BALLOT_NO)
         order_if_blocking(election);
@@ -240,6 +242,7 @@ static int run_on_node(struct election *election)
     }
 
     node->work.alone = ballot->terms & TERMS_ALONE;
+    node->work.quiet = ballot->terms & TERMS_QUIET;
     election->choice.facts.bytes = node_work_bytes(&node->work);
     if (node->work.cuda || call->form == FORM_PERSISTENT)
         route_taken(&election->choice, call->comm, 0);

@@ -82,11 +82,13 @@ static enum loan_manner manner_of(const struct node_work *work)
 
 /*
  * In a blocking call every rank has voted by now, and lends its buffers once its driver has said that its GPU is idle.
- * That takes about as long as a launch.
+ * That takes about as long as a launch. A waiter that another rank's kernel kept from starting would outlive the call,
+ * and hold up the application's next wait.
  */
 static bool calls_for_waiter(const struct node_work *work)
 {
     return work->mapped->manner == LEND_IF_MAPPED && !work->op.awaited && !work->alone &&
+           (work->quiet || cuda_exclusive(work->cuda)) &&
            (work->pattern == PATTERN_ALLREDUCE || work->pattern == PATTERN_REDUCE_SCATTER) &&
            work->group.size <= ORDER_WAYS &&
            work->shares[work->group.rank].bytes <= WAITER_ELEMENTS_MAX * node_work_element(work);

@@ -33,6 +33,8 @@ struct node_work {
     /* Rank 0 tries to do all the work. Ranks that time-slice one GPU would only make it switch between them. */
     bool alone;
 
+    bool quiet; /* no rank had a kernel under way when it voted */
+
     /* A move. */
     bool moved; /* by rank 0 */
     struct transfer_out *outs;
