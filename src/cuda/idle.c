@@ -47,7 +47,7 @@ bool cuda_idle_but_for_shim(struct cuda_context *cuda)
     if (!cuda_sees_every_stream() || !cuda_idle(cuda))
         return false;
     cuda->idle_at = ended;
-    submissions_note_over(ALL_STREAMS, ended);
+    submissions_note_over(cuda->context.handle, ALL_STREAMS, ended);
     return true;
 }
 

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "base/settings.h"
+#include "cuda/driver.h"
 
 enum { PAUSE_MICROSECONDS = 50, COUNTERS = 64, CACHE_LINE = 128, FILLS = 256 };
 enum { BEGUN, ENDED };
@@ -81,9 +82,23 @@ bool submissions_end_in_fill(uintptr_t first, uintptr_t last)
 
 /* The stream whose kernels have not been waited for, ALL_STREAMS if there are several, or 0. */
 static atomic_uintptr_t launched_on;
+static _Atomic(CUcontext) launched_in; /* that of the first launch */
+static atomic_bool several_contexts;
+
+static CUcontext current_context(void)
+{
+    CUcontext context = NULL;
+    driver.cuCtxGetCurrent(&context);
+    return context;
+}
 
 void submission_note_launch(uintptr_t stream)
 {
+    if (several_contexts)
+        return;
+    CUcontext context = current_context(), first = launched_in;
+    if (first != context && !atomic_compare_exchange_strong(&launched_in, &(CUcontext){NULL}, context))
+        several_contexts = true;
     uintptr_t seen = launched_on;
     if (!seen && atomic_compare_exchange_strong(&launched_on, &seen, stream))
         return;
@@ -92,18 +107,19 @@ void submission_note_launch(uintptr_t stream)
 }
 
 /* A launch counts itself and then reads the stream, and this clears the stream and then reads the count. */
-void submissions_note_over(uintptr_t stream, uint64_t ended)
+void submissions_note_over(CUcontext context, uintptr_t stream, uint64_t ended)
 {
     uintptr_t seen = launched_on;
-    if (seen && (stream == seen || stream == ALL_STREAMS) && submissions_begun() == ended &&
-        atomic_compare_exchange_strong(&launched_on, &seen, 0) && submissions_begun() != ended)
+    if (seen && (stream == seen || stream == ALL_STREAMS) && (context ? context : current_context()) == launched_in &&
+        submissions_begun() == ended && atomic_compare_exchange_strong(&launched_on, &seen, 0) &&
+        submissions_begun() != ended)
         launched_on = ALL_STREAMS;
 }
 
-/* A count of 0 may mean that the hooks see nothing. */
+/* With no thread the hooks may be seeing nothing, and a second one could launch at any time. */
 bool submissions_left_no_kernel(void)
 {
-    return !launched_on && submissions_ended();
+    return !launched_on && !several_contexts && threads == 1;
 }
 
 bool submissions_hold(void)

@@ -7,6 +7,7 @@
 #include <stdint.h>
 
 #include "base/export.h"
+#include "cuda/abi.h"
 
 /* These two go round one. They take no lock, and the first waits only while submissions are held. */
 void submission_begin(void);
@@ -25,12 +26,13 @@ bool submissions_end_in_fill(uintptr_t first, uintptr_t last) SHARED(submissions
 
 /*
  * Whether the application has waited for every kernel that it has launched, which takes no question to the driver. Only
- * launches on one stream at a time are followed. It is no proof, since the hooks can be missed, and so it orders no
- * transfer. A launch is noted while it is submitted. `ended` is that count from before the wait.
+ * one thread's launches in one context, on one stream at a time, are followed. It is no proof, since the hooks can be
+ * missed, and so it orders no transfer. A launch is noted while it is submitted. `ended` is that count from before the
+ * wait, and a NULL `context` the current one.
  */
 #define ALL_STREAMS UINTPTR_MAX
 void submission_note_launch(uintptr_t stream);
-void submissions_note_over(uintptr_t stream, uint64_t ended) SHARED(submissions_note_over);
+void submissions_note_over(CUcontext context, uintptr_t stream, uint64_t ended) SHARED(submissions_note_over);
 bool submissions_left_no_kernel(void) SHARED(submissions_left_no_kernel);
 
 /* Holds back other threads' that have yet to begin. False if they are held already. */

@@ -21,7 +21,8 @@ function stream_key(per_thread) {
 
 function write_sync(call, per_thread) {
     printf "    uint64_t ended = submissions_ended();\n    CUresult result = %s;\n", call
-    printf "    if (passage.repair && result == CUDA_SUCCESS)\n        submissions_note_over(%s, ended);\n", stream_key(per_thread)
+    printf "    if (passage.repair && result == CUDA_SUCCESS)\n        submissions_note_over(%s, %s, ended);\n",
+        $4 && !$7 ? "(CUcontext)a1" : "NULL", stream_key(per_thread)
 }
 
 function write_other(call, per_thread) {

@@ -129,7 +129,23 @@ static void unanswered(void)
     expect_sums(data, 0, 1, 0);
 }
 
-enum waited { FOR_ITS_STREAM, FOR_ALL, FOR_ANOTHER_STREAM, FOR_ONE_OF_TWO, FOR_NOTHING, WAYS_TO_WAIT };
+enum waited {
+    FOR_ITS_STREAM,
+    FOR_ALL,
+    FOR_ANOTHER_STREAM,
+    FOR_ONE_OF_TWO,
+    FOR_ANOTHER_CONTEXT,
+    FOR_NOTHING,
+    WAYS_TO_WAIT
+};
+
+static void wait_in_new_context(void)
+{
+    CUcontext context;
+    OK(cuCtxCreate(&context, 0, 0));
+    OK(cuCtxSynchronize());
+    OK(cuCtxPopCurrent(&context));
+}
 
 static void launch_and_wait(enum waited waited)
 {
@@ -138,7 +154,9 @@ static void launch_and_wait(enum waited waited)
     poke(share, streams[0]);
     if (waited == FOR_ALL || waited == FOR_ONE_OF_TWO)
         poke(share, streams[1]);
-    if (waited != FOR_NOTHING)
+    if (waited == FOR_ANOTHER_CONTEXT)
+        wait_in_new_context();
+    else if (waited != FOR_NOTHING)
         OK(waited == FOR_ALL ? cuCtxSynchronize() : cuStreamSynchronize(streams[waited != FOR_ITS_STREAM]));
 }
 
