@@ -164,6 +164,7 @@ static void launch_and_wait(enum waited waited)
 static void beside_kernel(void)
 {
     poke_load();
+    EXPECT(device_simulated());
     for (enum waited waited = 0; waited < WAYS_TO_WAIT; waited++) {
         warm_up();
         if (rank == size - 1)
