@@ -9,7 +9,7 @@ static int let_host_rank_vote(const char *function, const void *caller)
     (void)caller;
     if (strncmp(function, "cuMemcpy", strlen("cuMemcpy")) == 0) {
         simcuda_judge(NULL);
-        meet();
+        call_rank();
         device_sleep(as_pointer(200));
     }
     return CUDA_SUCCESS;
@@ -34,8 +34,10 @@ static void pull_in_ballot(void)
         if (round == LAST_ROUND) {
             if (rank == PULLER)
                 simcuda_judge(let_host_rank_vote);
+            if (rank == LATE_SENDER) /* it spills if the puller is descheduled, and then no pull begins */
+                call_rank();
             if (rank == HOST_RANK)
-                meet();
+                await_call();
             OK(MPI_Allreduce(MPI_IN_PLACE, shared, MIB, MPI_UNSIGNED, MPI_MAX, WORLD));
         }
         finish(WAIT, 1, &request);

@@ -11,7 +11,10 @@ static char attempt[200];
 static int own_rank;
 static CUstream held;
 static atomic_bool released;
-static atomic_uint *arrivals; /* of each rank, in a file that both map */
+static struct {
+    atomic_uint arrivals[2];
+    atomic_bool called;
+} * meeting; /* in a file that all ranks map */
 
 void trying(const char *format, ...)
 {
@@ -63,15 +66,15 @@ void release_destroyed(void)
 void meeting_open(void)
 {
     char name[] = "meeting-XXXXXX";
-    size_t bytes = 2 * sizeof *arrivals;
+    size_t bytes = sizeof *meeting;
     own_rank = rank_in(MPI_COMM_WORLD);
     int file = own_rank == 0 ? mkstemp(name) : -1;
     OK(MPI_Bcast(name, sizeof name, MPI_CHAR, 0, MPI_COMM_WORLD));
     if (own_rank != 0)
         file = open(name, O_RDWR);
     OK(ftruncate(file, (off_t)bytes));
-    arrivals = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
-    EXPECT(arrivals != MAP_FAILED);
+    meeting = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
+    EXPECT(meeting != MAP_FAILED);
     close(file);
     OK(MPI_Barrier(MPI_COMM_WORLD));
     if (own_rank == 0)
@@ -81,7 +84,18 @@ void meeting_open(void)
 /* More patient than a hold, whose message says more. */
 void meet(void)
 {
-    unsigned count = ++arrivals[own_rank];
-    for (uint64_t since = clock_now(); arrivals[1 - own_rank] < count;)
+    unsigned count = ++meeting->arrivals[own_rank];
+    for (uint64_t since = clock_now(); meeting->arrivals[1 - own_rank] < count;)
         nap(since, 2 * PATIENCE_SECONDS, "the peer gets no further while this rank is outside MPI");
+}
+
+void call_rank(void)
+{
+    meeting->called = true;
+}
+
+void await_call(void)
+{
+    for (uint64_t since = clock_now(); !meeting->called;)
+        nap(since, 2 * PATIENCE_SECONDS, "no other rank gets further while this one is outside MPI");
 }

@@ -22,4 +22,8 @@ void release_destroyed(void);
 void meeting_open(void);
 void meet(void);
 
+/* Once, and with no MPI call: a rank waits until any other has called it. */
+void call_rank(void);
+void await_call(void);
+
 #endif
