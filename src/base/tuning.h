@@ -235,6 +235,9 @@
 /* A batch waits for the next copy of its MPI_Waitall as long as a second launch would take. */
 #define BATCH_LINGER (4 * MICROSECOND)
 
+/* Staged messages come in bursts, between which the MPI needs the CPU that a launch would take. */
+#define BATCH_LINGER_STAGED (50 * MICROSECOND)
+
 /*
  * The largest copies that join a batch. Beyond the first, the driver's copy is faster by more than it takes to queue.
  * The kernel is slow at bytes that are not words. From another GPU, a copy engine leaves the cores to the application.
@@ -249,6 +252,10 @@
 /* Up to here, a copy to or from the host takes the driver longer to queue than the bus takes to carry it. */
 #define BATCH_HOST_MAX ((size_t)64 << 10)
 
+/* The staged messages of an MPI_Waitall tend to arrive together, and a copy engine pauses for microseconds between two.
+ */
+#define BATCH_FROM_BOUNCE_MAX ((size_t)1 << 20)
+
 /* Making a graph takes about as long as it saves in so many launches. A solver's step has few that differ. */
 #define GRAPH_SIGHTINGS 32
 #define GRAPHS_MAX 32
@@ -256,18 +263,33 @@
 /* A rank whose GPU is never idle goes on asking for the sake of one, so it asks seldom. */
 #define GRAPH_RETRY MILLISECOND
 
-/* The waiter is one block, which moves this many tiles of a batch sooner than a launch of several blocks would. */
+/* The waiter is one block, which moves this many tiles of 4 KiB sooner than a launch of several blocks would. */
 #define WAITER_THREADS 1024
-#define WAITER_TILES_MAX 4
+#define WAITER_TILES_MAX 48
 
 /* That for reductions has a thread for each element. */
 #define WAITER_ELEMENTS_MAX 256
 
-/* Each look for an order is a trip over the bus, so it gives up after about 30 microseconds. */
+/* Each look for an order is a trip over the bus, so a round of them takes about 30 microseconds. */
 #define WAITER_LOOKS 24
 
-/* A launch in vain costs a few microseconds, so the number that are then left out doubles up to this. */
+/* It leaves after so many orders, and one launch is left out: another thread, or a chore, may want the GPU idle. */
+#define WAITER_ORDERS_MAX 64
+
+/* A download's fence is asked about this often, which takes as long as making it by a copy instead. */
+#define WAITER_FENCE_QUESTIONS 8
+
+/*
+ * An order saves about 4 microseconds. These many make up for a launch in vain, and for one that gives up between two
+ * calls, where it may have held up a wait for the whole GPU. What is not made up for is the number of launches that are
+ * left out after the next loss, up to a limit.
+ */
+#define WAITER_COST_IN_VAIN 2
+#define WAITER_COST_UNATTENDED 8
 #define WAITER_SKIPS_MAX 255
+
+/* Asking a busy GPU once in so many moves costs each of them next to nothing. */
+#define WAITER_BUSY_SKIPS_MAX 16
 
 /* Where the driver fails, one that may be moving data is watched for many time slices. */
 #define WAITER_PATIENCE (100 * MILLISECOND)
@@ -332,6 +354,9 @@
 #define POOL_SLACK_MAX ((size_t)256 << 20)
 #define POOL_SLACK_FACTOR 16
 
+/* The pinned ranges whose address on the GPU a thread remembers: those of a halo's sends and receives. */
+#define PINS_REMEMBERED 16
+
 /* A refusal to pin is slow and likely to recur, so the pause before the next try doubles between these. */
 #define PIN_PAUSE_MIN SECOND
 #define PIN_PAUSE_MAX (256 * SECOND)
@@ -345,6 +370,9 @@
 
 /* A window's data passes through the host in pieces that stay in the CPU's cache. */
 #define RMA_PIECE ((size_t)1 << 20)
+
+/* A separate window's update is in four places at once, all of which should fit the core's own cache. */
+#define RMA_UPDATE_PIECE ((size_t)256 << 10)
 
 /* Above this, a file read does not keep the buffer's old data a second time, but fetches it from the device again. */
 #define FILE_BEFORE_MAX ((size_t)16 << 20)

@@ -39,7 +39,9 @@ engine_sources += \
 	src/cuda/reduce.c src/cuda/reduce.h \
 	src/cuda/scratch.c src/cuda/scratch.h \
 	src/cuda/stream.c src/cuda/stream.h \
-	src/cuda/waiter.c src/cuda/waiter.h
+	src/cuda/waiter.c src/cuda/waiter.h \
+	src/cuda/waiter_moves.c src/cuda/waiter_moves.h \
+	src/cuda/waiter_reduce.c src/cuda/waiter_reduce.h
 
 # Each src/cuda/kernels/NAME.ptx becomes a string literal, for #include "NAME.ptx.inc".
 ptx_files = $(wildcard $(srcdir)/src/cuda/kernels/*.ptx)

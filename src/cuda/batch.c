@@ -3,6 +3,7 @@
 #include "cuda/copy.h"
 #include "cuda/cuda_context_state.h"
 #include "cuda/idle.h"
+#include "cuda/waiter_moves.h"
 
 static const struct kernel copies_kernel = {
 #include "move.ptx.inc"
@@ -137,7 +138,8 @@ bool batch_lingers(struct cuda_context *cuda, uint64_t ticket)
     uint64_t now = clock_now(), queued = cuda->queued;
     if (batch->lingers_at != queued) {
         atomic_store_explicit(&batch->lingers_at, queued, memory_order_relaxed);
-        atomic_store_explicit(&batch->lingers_until, now + BATCH_LINGER, memory_order_relaxed);
+        atomic_store_explicit(&batch->lingers_until, now + (batch->urgent ? BATCH_LINGER : BATCH_LINGER_STAGED),
+                              memory_order_relaxed);
     }
     return now < batch->lingers_until;
 }
@@ -171,6 +173,8 @@ bool batch_flush(struct cuda_context *cuda, uint64_t ticket, bool at_once)
 static bool has_free_cores(struct cuda_context *cuda)
 {
     struct batch *batch = &cuda->batch;
+    if (cuda_exclusive(cuda) && waiter_found_room(cuda))
+        return true;
     if (!cuda_exclusive(cuda) || (batch->busy_until && clock_now() < batch->busy_until))
         return false;
     bool idle = cuda_idle_but_for_shim(cuda);
@@ -178,18 +182,19 @@ static bool has_free_cores(struct cuda_context *cuda)
     return idle;
 }
 
+static size_t most_for(const struct cuda_context *cuda, enum batch_path path)
+{
+    if (path == BATCH_FROM_BOUNCE && expecting_more)
+        return BATCH_FROM_BOUNCE_MAX;
+    if (path == BATCH_FROM_BOUNCE && waiter_is_out(cuda))
+        return WAITER_BYTES_MAX;
+    return path == BATCH_FROM_PEER ? BATCH_FROM_PEER_MAX : BATCH_HOST_MAX;
+}
+
 /* A plain copy that needs no cores gets past work that fills the GPU. */
 bool batch_suits(struct cuda_context *cuda, enum batch_path path, size_t bytes)
 {
-    if (path == BATCH_WITHIN_GPU)
-        return true;
-    return bytes <= (path == BATCH_HOST ? BATCH_HOST_MAX : BATCH_FROM_PEER_MAX) && has_free_cores(cuda);
-}
-
-static uint32_t widest_word(const struct move *move)
-{
-    uint64_t bits = move->to | move->from | sizeof(move_widest_word);
-    return bits % sizeof(uint32_t) ? 1 : (uint32_t)(bits & -bits);
+    return path == BATCH_WITHIN_GPU || (bytes <= most_for(cuda, path) && has_free_cores(cuda));
 }
 
 static uint32_t tiles_of(const struct move *move, bool shaped)
@@ -206,11 +211,12 @@ static bool is_for_kernel(struct cuda_context *cuda, const struct move *move, bo
            cuda_sees_every_stream() && kernel_ready(cuda, shaped ? &shapes_kernel : &copies_kernel);
 }
 
-bool batch_add(struct cuda_context *cuda, struct move move, const struct move_shape *shape, bool *refused)
+bool batch_add(struct cuda_context *cuda, enum batch_path path, struct move move, const struct move_shape *shape,
+               bool *refused)
 {
     struct batch *batch = &cuda->batch;
     struct move_list *list = &batch->argument.list;
-    move.word = shape ? move.word : widest_word(&move);
+    move.word = shape ? move.word : move_word_for(&move);
     if (!is_for_kernel(cuda, &move, shape))
         return false;
 
@@ -223,6 +229,8 @@ bool batch_add(struct cuda_context *cuda, struct move move, const struct move_sh
     list->moves[index] = move;
     batch->argument.shapes[index] = shape ? *shape : (struct move_shape){0};
     batch->has_shapes |= shape != NULL;
+    atomic_store_explicit(&batch->urgent, path != BATCH_FROM_BOUNCE || (index > 0 && batch->urgent),
+                          memory_order_relaxed);
     batch->refused[index] = refused;
     /* Whoever sees the count must see that there is a batch to launch. */
     if (index == 0)

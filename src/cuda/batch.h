@@ -15,13 +15,19 @@ struct batch {
     _Atomic uint64_t lingers_at, lingers_until; /* the count of queued work for which it is held, and how long */
     _Atomic uint64_t busy_until;                /* the application's work is not asked about again before */
     uint64_t ordered;                           /* its last ticket while the waiter has it; else 0 */
+    atomic_bool urgent;                         /* some move is not from a bounce buffer */
     bool has_shapes, has_counter;
     struct pack_argument argument;
     bool *refused[MOVES_MAX];
 };
 
 /* Where a move's other end is. A plain copy needs no cores unless that is on the same GPU. */
-enum batch_path { BATCH_WITHIN_GPU, BATCH_FROM_PEER, BATCH_HOST };
+enum batch_path { BATCH_WITHIN_GPU, BATCH_FROM_PEER, BATCH_HOST, BATCH_FROM_BOUNCE /* for which no peer waits */ };
+
+static inline bool batch_path_has_host(enum batch_path path)
+{
+    return path >= BATCH_HOST;
+}
 
 /* Whether a move that a plain copy could make had better be made by a kernel, together with others. */
 bool batch_suits(struct cuda_context *cuda, enum batch_path path, size_t bytes);
@@ -31,7 +37,8 @@ bool batch_suits(struct cuda_context *cuda, enum batch_path path, size_t bytes);
  * itself. So it has if the batch cannot be launched: then any thread sets `*refused`, before the move's ticket is
  * reached. The addresses are the kernel's. A plain copy has no `shape`, and needs no word.
  */
-bool batch_add(struct cuda_context *cuda, struct move move, const struct move_shape *shape, bool *refused);
+bool batch_add(struct cuda_context *cuda, enum batch_path path, struct move move, const struct move_shape *shape,
+               bool *refused);
 
 /*
  * Queues any other kernel that is ready, behind the batch and in the order of the stream. Its argument starts with the

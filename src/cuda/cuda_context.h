@@ -51,7 +51,7 @@ const struct cuda_identity *cuda_identity(const struct cuda_context *cuda);
 bool cuda_time_sliced(const struct cuda_context *cuda);
 void cuda_set_time_sliced(struct cuda_context *cuda, bool time_sliced);
 
-/* Whether no other process is taken to use the GPU, so that one which looks idle has free cores. Likewise decided. */
+/* Whether no other rank is taken to use the GPU, so that one which looks idle has free cores. Likewise decided. */
 bool cuda_exclusive(const struct cuda_context *cuda);
 void cuda_set_exclusive(struct cuda_context *cuda, bool exclusive);
 

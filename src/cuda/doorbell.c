@@ -26,12 +26,8 @@ static bool install(struct cuda_context *cuda, struct doorbell *doorbell)
         return false;
     }
     doorbell->word = word;
-    struct context_scope scope;
-    if (cuda_enter(cuda, &scope) != STATUS_OK)
-        return false;
-    CUresult result = driver.cuMemHostGetDevicePointer(&doorbell->address, word, 0);
-    context_leave(&scope);
-    return result == CUDA_SUCCESS;
+    doorbell->address = pin_address(cuda, word);
+    return doorbell->address != 0;
 }
 
 /* The word holds only half of a count, so after a long silence, or many graphs, it is first brought near enough to be

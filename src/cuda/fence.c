@@ -386,26 +386,31 @@ static void note_own_stream_idle(struct cuda_context *cuda)
     spinlock_drop(&cuda->lock);
 }
 
-bool fence_download(struct cuda_context *cuda, void *to, const void *from, size_t bytes, enum status *status)
+bool fence_can_download(struct cuda_context *cuda)
 {
-    struct context_scope scope;
     const struct settings *settings = settings_get();
-    if (settings->sync != SYNC_DEFAULT_STREAM || settings->check || cuda_enter(cuda, &scope) != STATUS_OK)
-        return false;
     int capturing = 0;
-    bool usable =
-        !scope.pushed && driver.cuStreamIsCapturing(CU_STREAM_PER_THREAD, &capturing) == CUDA_SUCCESS && !capturing;
-    CUresult result =
-        usable ? driver.cuMemcpyDtoHAsync(to, (uintptr_t)from, bytes, CU_STREAM_PER_THREAD) : CUDA_SUCCESS;
-    if ((usable = usable && !lacks_own_stream(result))) {
-        *status = driver_check("cuMemcpyDtoHAsync", result);
-        if (*status == STATUS_OK && (*status = DRIVER(cuStreamSynchronize, CU_STREAM_PER_THREAD)) != STATUS_OK)
-            driver.cuStreamSynchronize(CU_STREAM_PER_THREAD); /* the memory is reused after a failure too */
-        if (*status == STATUS_OK)
-            note_own_stream_idle(cuda);
-    }
-    context_leave(&scope);
-    return usable;
+    return settings->sync == SYNC_DEFAULT_STREAM && !settings->check && cuda_alive(cuda) && cuda_is_current(cuda) &&
+           driver.cuStreamIsCapturing(CU_STREAM_PER_THREAD, &capturing) == CUDA_SUCCESS && !capturing;
+}
+
+bool fence_begin_download(void *to, const void *from, size_t bytes, enum status *status)
+{
+    CUresult result = driver.cuMemcpyDtoHAsync(to, (uintptr_t)from, bytes, CU_STREAM_PER_THREAD);
+    if (lacks_own_stream(result))
+        return false;
+    *status = driver_check("cuMemcpyDtoHAsync", result);
+    return true;
+}
+
+enum status fence_end_download(struct cuda_context *cuda)
+{
+    enum status status = DRIVER(cuStreamSynchronize, CU_STREAM_PER_THREAD);
+    if (status == STATUS_OK)
+        note_own_stream_idle(cuda);
+    else
+        driver.cuStreamSynchronize(CU_STREAM_PER_THREAD); /* the memory is reused after a failure too */
+    return status;
 }
 
 void fence_clear(struct fence *fence)

@@ -34,10 +34,12 @@ static inline enum status fence_await(struct cuda_context *cuda)
 void fence_note_idle(const struct cuda_context *cuda);
 
 /*
- * fence_await together with a download, which is queued on the thread's default stream and so needs no fence. False if
- * that stream cannot be used; otherwise the download is over, and `*status` is set.
+ * fence_await together with a download, which is queued on the thread's default stream and so needs no fence. The first
+ * two are false if that stream cannot be used. The last follows if the second has set `*status` to success.
  */
-bool fence_download(struct cuda_context *cuda, void *to, const void *from, size_t bytes, enum status *status);
+bool fence_can_download(struct cuda_context *cuda);
+bool fence_begin_download(void *to, const void *from, size_t bytes, enum status *status);
+enum status fence_end_download(struct cuda_context *cuda);
 
 /* Forgets the work. */
 void fence_clear(struct fence *fence);

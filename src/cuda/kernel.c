@@ -9,6 +9,7 @@
 #include "base/tuning.h"
 #include "cuda/driver.h"
 #include "cuda/idle.h"
+#include "cuda/pin.h"
 
 /* A kernel that was wanted in a context. Like the context it is never freed, and a reset makes it unreachable. */
 struct loaded {
@@ -107,6 +108,9 @@ enum status kernel_launch_on(struct cuda_context *cuda, CUstream stream, const s
 
 uint64_t kernel_address(struct cuda_context *cuda, const void *address, size_t bytes)
 {
+    uint64_t known = pin_recent_address(cuda, address, bytes);
+    if (known)
+        return known;
     struct memory memory;
     struct cuda_context *owner = NULL;
     pointer_describe(address, &memory);
@@ -114,12 +118,5 @@ uint64_t kernel_address(struct cuda_context *cuda, const void *address, size_t b
         return 0;
     if (memory_on_device(&memory))
         return cuda_for(&memory, &owner) == STATUS_OK && owner == cuda ? (uintptr_t)address : 0;
-
-    struct context_scope scope;
-    CUdeviceptr mapped = 0;
-    if (cuda_enter(cuda, &scope) != STATUS_OK)
-        return 0;
-    CUresult result = driver.cuMemHostGetDevicePointer(&mapped, (void *)address, 0);
-    context_leave(&scope);
-    return result == CUDA_SUCCESS ? mapped : 0;
+    return pin_address(cuda, address);
 }

@@ -21,6 +21,58 @@ static struct {
     uint64_t pause;
 } refusal;
 
+/* The ranges that this thread has used last. They count only while none has been unpinned since. */
+static atomic_ullong unpinnings;
+static _Thread_local struct {
+    unsigned long long unpinnings;
+    unsigned next;
+    struct recent_pin {
+        struct pin pin;
+        CUdeviceptr address; /* 0 until it is asked for */
+    } pins[PINS_REMEMBERED];
+} recent;
+
+static struct recent_pin *find_recent(const void *start, size_t bytes)
+{
+    unsigned long long count = unpinnings;
+    if (recent.unpinnings != count)
+        recent = (__typeof__(recent)){.unpinnings = count};
+    for (struct recent_pin *known = recent.pins; known < recent.pins + PINS_REMEMBERED; known++) {
+        size_t offset = (uintptr_t)start - (uintptr_t)known->pin.start;
+        if (offset < known->pin.bytes && bytes <= known->pin.bytes - offset)
+            return known;
+    }
+    return NULL;
+}
+
+static bool remember(const struct pin *pin)
+{
+    if (!find_recent(pin->start, pin->bytes))
+        recent.pins[recent.next++ % PINS_REMEMBERED] = (struct recent_pin){*pin, 0};
+    return true;
+}
+
+uint64_t pin_recent_address(struct cuda_context *cuda, const void *start, size_t bytes)
+{
+    struct recent_pin *known = find_recent(start, bytes);
+    if (!known || known->pin.cuda != cuda || !cuda_alive(cuda))
+        return 0;
+    if (!known->address)
+        known->address = pin_address(cuda, known->pin.start);
+    return known->address ? known->address + ((uintptr_t)start - (uintptr_t)known->pin.start) : 0;
+}
+
+uint64_t pin_address(struct cuda_context *cuda, const void *host)
+{
+    struct context_scope scope;
+    CUdeviceptr address = 0;
+    if (cuda_enter(cuda, &scope) != STATUS_OK)
+        return 0;
+    CUresult result = driver.cuMemHostGetDevicePointer(&address, (void *)host, 0);
+    context_leave(&scope);
+    return result == CUDA_SUCCESS ? address : 0;
+}
+
 static size_t room(void)
 {
     size_t cap = settings_get()->pinned_max;
@@ -91,8 +143,10 @@ static CUresult register_range(struct cuda_context *cuda, void *start, size_t by
 
 static void forget(struct pin *pin)
 {
-    if (pin->cuda)
+    if (pin->cuda) {
+        unpinnings++;
         unreserve(pin->bytes);
+    }
     *pin = (struct pin){0};
 }
 
@@ -100,7 +154,7 @@ bool pin_ensure(struct pin *pin, struct cuda_context *cuda, void *start, size_t 
 {
     ASSERT(!pin->cuda || (pin->start == start && pin->bytes == bytes));
     if (pin->cuda && cuda_alive(pin->cuda))
-        return true;
+        return remember(pin);
     forget(pin);
     if (!cuda || !reserve(bytes))
         return false;
@@ -108,7 +162,7 @@ bool pin_ensure(struct pin *pin, struct cuda_context *cuda, void *start, size_t 
     CUresult result = register_range(cuda, start, bytes);
     if (result == CUDA_SUCCESS) {
         *pin = (struct pin){cuda, start, bytes};
-        return true;
+        return remember(pin);
     }
     unreserve(bytes);
     if (result != CUDA_ERROR_CONTEXT_IS_DESTROYED)

@@ -7,6 +7,7 @@
 
 #include <stdbool.h>
 #include <stddef.h>
+#include <stdint.h>
 
 #include "cuda/cuda_context.h"
 
@@ -26,6 +27,12 @@ bool pin_ensure(struct pin *pin, struct cuda_context *cuda, void *start, size_t 
  */
 enum pin_release { PIN_RELEASED, PIN_BUSY, PIN_STUCK };
 enum pin_release pin_release(struct pin *pin);
+
+/* Where a kernel of that context finds pinned memory, whoever has pinned it; 0 on failure. */
+uint64_t pin_address(struct cuda_context *cuda, const void *host);
+
+/* The same, as a rule with no call of the driver, or 0 unless this thread has lately passed the range to pin_ensure. */
+uint64_t pin_recent_address(struct cuda_context *cuda, const void *start, size_t bytes);
 
 /* How much more may be pinned. */
 size_t pin_room(void);

@@ -1,62 +1,63 @@
 /*
- * A kernel that is launched while a blocking call waits for other ranks, and takes its work as an order through host
- * memory. That hides the launch. It gives up by itself, and has a stream of its own, so nothing depends on it until it
- * has an order. A context has one for a small batch, and one for a small reduction.
+ * A kernel that is launched ahead of its work, and takes that as an order through host memory. That hides the launch.
+ * It gives up by itself, and has a stream of its own, so nothing depends on it until it has an order. This file has
+ * what a context's two waiters share: waiter_moves.h and waiter_reduce.h are for their users.
  */
 #ifndef GPUFERRY_CUDA_WAITER_H
 #define GPUFERRY_CUDA_WAITER_H
 
 #include "cuda/cuda_context.h"
-#include "cuda/kernels/wait.h"
-#include "cuda/kernels/wait_reduce.h"
+#include "cuda/kernel.h"
+#include "cuda/kernels/mailbox.h"
 
 enum waiter_task { WAITER_MOVES, WAITER_REDUCES, WAITER_TASKS };
 
-/* Starts as all zeros. */
+/* Starts as all zeros, and is under its context's lock. */
 struct waiter {
     atomic_bool wanted; /* the latest batch would have suited it */
-    bool waits;         /* it has been launched, and has no order */
-    bool hired;
+    bool waits;         /* it takes an order, unless it has just given up */
+    bool hired;         /* its answer has yet to be collected */
+    bool leaving;       /* it takes no order after that */
+    bool trusted;       /* the driver has said that the GPU had room for it */
     bool unavailable;
-    unsigned penalty, skips; /* after a launch in vain, the next so many are left out */
-    uint64_t deadline;       /* from when the driver is asked about it */
-    struct mailbox *mailbox; /* NULL until the first launch */
+    unsigned served;             /* orders, since its launch */
+    unsigned debt, skips;        /* what launches in vain have cost, in orders; after another, so many are left out */
+    unsigned refusals;           /* in a row, because the GPU was busy */
+    uint64_t deadline;           /* from when the driver is asked about it */
+    uint64_t submissions;        /* the application's, at its launch */
+    struct mailboxes *mailboxes; /* NULL until the first launch */
+    struct mailbox *mailbox;     /* the one that it looks at */
     CUstream stream;
     CUevent event;
 };
 
-/* For a batch. */
+static inline enum waiter_answer waiter_answer(const struct mailbox *mailbox)
+{
+    return __atomic_load_n(&mailbox->answer, __ATOMIC_ACQUIRE);
+}
 
-/* Whether the latest messages suggest that it would be of use. Nearly free. */
-bool waiter_is_wanted(struct cuda_context *cuda);
+/* Whether one may be launched: not while the last may be running, or after launches in vain. */
+bool waiter_is_due(struct cuda_context *cuda, enum waiter_task task);
 
-/* Launches one that is wanted, unless the latest were launched in vain or the GPU has other work. */
-void waiter_launch(struct cuda_context *cuda);
+/* The rest need the context's lock. */
 
-/* Ends the one that this thread has launched, if it is still waiting. Comes before the call returns. */
-void waiter_dismiss(void);
+/* Follows waiter_is_due and kernel_ready. */
+bool waiter_start(struct cuda_context *cuda, enum waiter_task task, const struct kernel *kernel, unsigned threads);
 
-/*
- * With the context's lock: offers it a batch of plain copies, or with NULL says that another is leaving. True if it has
- * been given the order.
+/* The words that are 0 are left blank, and with NULL all of them. */
+void waiter_post(struct waiter *waiter, struct mailbox *mailbox, const uint64_t *order, int words);
+
+/* Whether there is no point in watching the mailbox any longer. It takes no lock, and the driver tells of a failure. */
+bool waiter_has_answered(struct cuda_context *cuda, const struct waiter *waiter);
+
+/* For one that has been sent away unused. One that another process keeps from starting ends as soon as it does. */
+void waiter_await_end(struct cuda_context *cuda, const struct waiter *waiter);
+
+/* One that had read its order before that was withdrawn is running, and answers at once unless its context is ruined.
  */
-bool waiter_order(struct cuda_context *cuda, const struct move_list *list);
+void waiter_await_answer(const struct waiter *waiter);
 
-/*
- * With the context's lock: what has become of the order. Unless the answer is WAITER_SILENT, it will do nothing after
- * the work that is queued on the context's stream from now on has begun. With `now`, the answer is never that.
- */
-enum waiter_answer waiter_ask(struct cuda_context *cuda, bool now);
-
-/* For a reduction of up to WAITER_ELEMENTS_MAX elements and ORDER_WAYS ranks. It is ordered with no other work. */
-
-/* Launches one in an idle context, unless the latest were launched in vain. If so, one of the next two must follow. */
-bool waiter_hire(struct cuda_context *cuda);
-void waiter_discharge(struct cuda_context *cuda);
-void waiter_order_reduction(struct cuda_context *cuda, struct reduce_argument *argument);
-
-/* Follows the order until the answer is not WAITER_SILENT. One that has given up has written nothing, and never will.
- */
-enum waiter_answer waiter_ask_about_reduction(struct cuda_context *cuda);
+void waiter_note_served(struct waiter *waiter);
+void waiter_note_loss(struct waiter *waiter, unsigned cost);
 
 #endif

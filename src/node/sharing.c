@@ -62,12 +62,12 @@ static bool is_time_sliced(uint64_t gpu, int local_rank)
 }
 
 /*
- * Under MPS, another client's kernel keeps its cores until it ends. Drivers before CUDA 12.3 do not report MPS, so it
- * is not enough to rule that out.
+ * Under MPS, another client's kernel keeps its cores until it ends, and a rank's may be waiting for this one. Drivers
+ * before CUDA 12.3 do not report MPS, so no rank may share the GPU in any way.
  */
 static bool is_exclusive(uint64_t gpu)
 {
-    if (gpu & UNDER_MPS || crowd > 1)
+    if (crowd > 1)
         return false;
     for (int other = 0; other < segment.seated; other++)
         if (other != segment.self && (!sharing_has_gpu(other) || sharing_same_gpu(gpu, sharing_gpu_of(other))))

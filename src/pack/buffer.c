@@ -129,8 +129,8 @@ static enum status move_unbatched(struct buffer *buffer)
 static enum status move_batched(struct buffer *buffer, size_t bytes, char *packed, enum batch_path path, bool unpacking)
 {
     ASSERT(!buffer->unordered && !buffer->fence.events && bytes <= buffer->bytes);
-    buffer->batched = (struct batched_move){packed, bytes, path != BATCH_HOST, unpacking, false};
-    struct pack pack = pack_of(buffer, 0, bytes, packed, path != BATCH_HOST, unpacking);
+    buffer->batched = (struct batched_move){packed, bytes, !batch_path_has_host(path), unpacking, false};
+    struct pack pack = pack_of(buffer, 0, bytes, packed, !batch_path_has_host(path), unpacking);
     return bytes && pack_join_batch(&pack, path, &buffer->batched.refused) ? STATUS_OK : move_unbatched(buffer);
 }
 

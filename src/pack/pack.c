@@ -130,7 +130,7 @@ static bool is_for_cpu(const struct pack *pack)
     return !pack->cuda || (!pack->packed_on_device && pack_range_on_cpu(pack->cuda, pack->memory, &pack->range));
 }
 
-static bool run_joins_batch(const struct pack *pack, bool *refused)
+static bool run_joins_batch(const struct pack *pack, enum batch_path path, bool *refused)
 {
     const struct shape_range *range = &pack->range;
     uint64_t data = start_of(range) + range->offset;
@@ -138,7 +138,7 @@ static bool run_joins_batch(const struct pack *pack, bool *refused)
         pack->packed_on_device ? (uintptr_t)pack->packed : kernel_address(pack->cuda, pack->packed, range->length);
     struct move move = {
         .to = pack->unpacking ? data : packed, .from = pack->unpacking ? packed : data, .bytes = range->length};
-    return packed && batch_add(pack->cuda, move, NULL, refused);
+    return packed && batch_add(pack->cuda, path, move, NULL, refused);
 }
 
 /* Virtual memory may have a hole, or be closed to its own GPU. The driver's copy checks that, where a kernel faults. */
@@ -148,10 +148,10 @@ bool pack_join_batch(const struct pack *pack, enum batch_path path, bool *refuse
     if (pack->mixed || is_for_cpu(pack) || pointer_is_virtual(pack->memory, start_of(&pack->range)))
         return false;
     if (is_one_run(pack))
-        return batch_suits(pack->cuda, path, bytes) && run_joins_batch(pack, refused);
+        return batch_suits(pack->cuda, path, bytes) && run_joins_batch(pack, path, refused);
     return ((bytes <= BATCH_SHAPED_MAX && pack_kernel_shape_recurs(pack) && batch_suits(pack->cuda, path, bytes)) ||
             pack_kernel_pays(pack, pack->packed_on_device)) &&
-           pack_kernel_join_batch(pack, refused);
+           pack_kernel_join_batch(pack, path, refused);
 }
 
 enum status pack_move(const struct pack *pack)

@@ -122,8 +122,8 @@ bool pack_kernel_pays(const struct pack *pack, bool on_device)
     return pack_copies_slower_than(pack, cost) && batch_has_shapes_kernel(pack->cuda);
 }
 
-/* With `refused`, as a part of the batch. */
-static bool queue(const struct pack *pack, bool *refused)
+/* With `refused`, as a part of the batch, which alone looks at the path. */
+static bool queue(const struct pack *pack, enum batch_path path, bool *refused)
 {
     const struct shape_range *range = &pack->range;
     const struct shape *shape = range->shape;
@@ -147,7 +147,7 @@ static bool queue(const struct pack *pack, bool *refused)
                                     .piece_count = (uint32_t)shape->piece_count,
                                     .root = range->part.node,
                                     .unpacking = pack->unpacking};
-        queued = refused ? batch_add(pack->cuda, move, &tables, refused)
+        queued = refused ? batch_add(pack->cuda, path, move, &tables, refused)
                          : batch_move_alone(pack->cuda, move, &tables) == STATUS_OK;
     }
     pthread_mutex_unlock(&arena->lock);
@@ -156,7 +156,7 @@ static bool queue(const struct pack *pack, bool *refused)
 
 bool pack_kernel_queue(const struct pack *pack)
 {
-    return queue(pack, NULL);
+    return queue(pack, BATCH_WITHIN_GPU, NULL);
 }
 
 bool pack_kernel_shape_recurs(const struct pack *pack)
@@ -173,7 +173,7 @@ bool pack_kernel_shape_recurs(const struct pack *pack)
     return uploaded || (sighted && cuda_idle_but_for_shim(pack->cuda));
 }
 
-bool pack_kernel_join_batch(const struct pack *pack, bool *refused)
+bool pack_kernel_join_batch(const struct pack *pack, enum batch_path path, bool *refused)
 {
-    return cuda_sees_every_stream() && batch_has_shapes_kernel(pack->cuda) && queue(pack, refused);
+    return cuda_sees_every_stream() && batch_has_shapes_kernel(pack->cuda) && queue(pack, path, refused);
 }

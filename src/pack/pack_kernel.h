@@ -17,6 +17,6 @@ bool pack_kernel_queue(const struct pack *pack);
 bool pack_kernel_shape_recurs(const struct pack *pack);
 
 /* pack_kernel_queue as a part of the batch, for a move that pays or whose shape recurs. */
-bool pack_kernel_join_batch(const struct pack *pack, bool *refused);
+bool pack_kernel_join_batch(const struct pack *pack, enum batch_path path, bool *refused);
 
 #endif

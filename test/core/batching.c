@@ -160,7 +160,7 @@ static void waiting(void)
             continue;
         }
         OK(MPI_Recv(buffer, BYTES, MPI_BYTE, 0, 0, WORLD, MPI_STATUS_IGNORE));
-        EXPECT_EQ(simcuda_count(SIMCUDA_PENDING), 0);
+        EXPECT_EQ(device_pending_after_a_look(), 0);
         EXPECT_PATTERN(buffer, BYTES, round + 1);
         streams = round ? streams : simcuda_count(SIMCUDA_STREAMS);
     }

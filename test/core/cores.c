@@ -1,6 +1,6 @@
 /*
  * A kernel waits for room on a GPU that another process has filled, and a plain copy does not. So small messages to and
- * from slots, and from another GPU, take a kernel only where no other process can be using the GPU.
+ * from slots, and from another GPU, take a kernel only where no other rank can be using the GPU.
  * Usage: cores kernels|copies [awake]. Ranks 0 and 1 exchange the messages, and a third may pass device memory once.
  */
 #include "support/device.h"

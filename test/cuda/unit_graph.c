@@ -20,7 +20,7 @@ static uint64_t queue_copy(size_t place)
 {
     static bool refused;
     struct move move = {.to = as_address(to + place * BYTES), .from = as_address(from), .bytes = BYTES};
-    EXPECT(batch_add(cuda, move, NULL, &refused));
+    EXPECT(batch_add(cuda, BATCH_WITHIN_GPU, move, NULL, &refused));
     batch_flush(cuda, UINT64_MAX, true);
     EXPECT(!refused);
     return stream_ticket(cuda);

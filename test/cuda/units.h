@@ -9,7 +9,7 @@
 #define MIB ((size_t)1 << 20)
 
 extern const struct named_case batch_cases[], copy_cases[], gpu_cases[], graph_cases[], pointer_cases[], pool_cases[],
-    reduce_cases[];
+    reduce_cases[], waiter_cases[];
 
 struct cuda_context *gpu_holding(const void *buffer);
 

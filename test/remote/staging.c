@@ -95,6 +95,55 @@ static void one_wait(void)
     EXPECT_EQ(sending.waits, 2); /* the fence, and the end of the copies */
 }
 
+/* Gives what the last round has cost, up to its wait. */
+static struct cost swap_one_by_one(bool interleaved)
+{
+    char *out = device_alloc(KIND_DEVICE, WHOLE), *in = device_alloc(KIND_DEVICE, WHOLE);
+    MPI_Request requests[2 * MESSAGES];
+    struct cost cost = {0};
+    for (unsigned round = 1; round <= ROUNDS; round++) {
+        device_fill(out, WHOLE, 2 * round + (unsigned)rank);
+        OK(cuCtxSynchronize());
+        OK(MPI_Barrier(WORLD));
+        cost = cost_since((struct cost){0});
+        for (size_t call = 0; call < LENGTH(requests); call++) {
+            size_t at = (interleaved ? call / 2 : call % MESSAGES) * BYTES;
+            if (interleaved ? call % 2 : call / MESSAGES)
+                OK(MPI_Isend(out + at, BYTES, MPI_BYTE, 1 - rank, 0, WORLD, &requests[call]));
+            else
+                OK(MPI_Irecv(in + at, BYTES, MPI_BYTE, 1 - rank, 0, WORLD, &requests[call]));
+        }
+        cost = cost_since(cost);
+        OK(MPI_Waitall(LENGTH(requests), requests, MPI_STATUSES_IGNORE));
+        EXPECT_PATTERN(in, WHOLE, 2 * round + 1 - (unsigned)rank);
+    }
+    return cost;
+}
+
+/* The first send is a copy, and the waiter makes the rest. */
+static void run_of_sends(void)
+{
+    for (int interleaved = 0; interleaved < 2; interleaved++) {
+        struct cost cost = swap_one_by_one(interleaved);
+        EXPECT_EQ(cost.launches, 1);
+        EXPECT_EQ(cost.copies, 1);
+    }
+}
+
+static void small_collective(void)
+{
+    int *numbers = device_alloc(KIND_DEVICE, 2 * sizeof *numbers), sum = 0;
+    long long orders = simcuda_count(SIMCUDA_WAITER_COPIES);
+    for (int round = 1; round <= ROUNDS; round++) {
+        device_copy(numbers, &round, sizeof round);
+        OK(MPI_Allreduce(numbers, numbers + 1, 1, MPI_INT, MPI_SUM, WORLD));
+        EXPECT_EQ(device_pending_after_a_look(), 0);
+        device_copy(&sum, numbers + 1, sizeof sum);
+        EXPECT_EQ(sum, 2 * round);
+    }
+    EXPECT(simcuda_count(SIMCUDA_WAITER_COPIES) - orders >= ROUNDS - 1);
+}
+
 /* The second request is active already, so the call fails after the first. The others are started later. */
 static void failed_start(void)
 {
@@ -150,6 +199,8 @@ int main(int argc, char **argv)
 {
     static const struct scene scenes[] = {{"batches", batches},
                                           {"refused", refused},
+                                          {"run-of-sends", run_of_sends},
+                                          {"small-collective", small_collective},
                                           {"one-wait", one_wait},
                                           {"failed-start", failed_start},
                                           {"overlap", overlap}};

@@ -6,6 +6,7 @@
 
 #include "sim/context.h"
 #include "sim/faults.h"
+#include "sim/queue.h"
 
 pthread_mutex_t driver_lock = PTHREAD_MUTEX_INITIALIZER;
 long long counters[SIMCUDA_COUNTERS];
@@ -38,6 +39,8 @@ struct call call_begin(struct tally *tally, const char *function, enum need need
     forwarded.per_thread = false;
 
     pthread_mutex_lock(&driver_lock);
+    if (driver_state == CUDA_SUCCESS)
+        queue_step_residents();
     if (tally->calls++ == 0) {
         memcpy(tally->function, function, strcspn(function, "_"));
         tally->next = tallies;

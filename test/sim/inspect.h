@@ -19,10 +19,13 @@ enum simcuda_counter {
     /* Totals so far. */
     SIMCUDA_COPIES, /* of any shape, by any function */
     SIMCUDA_COPIED_BYTES,
-    SIMCUDA_TWO_ROW_UPLOADS,   /* the way round a context switch */
-    SIMCUDA_CONTEXT_SWITCHES,  /* operations that would cost one on a time-sliced GPU */
-    SIMCUDA_STALE_HANDLES,     /* uses of a destroyed context, event or module; the real driver may crash */
-    SIMCUDA_WAITER_REDUCTIONS, /* reductions that the shim's waiter has made */
+    SIMCUDA_TWO_ROW_UPLOADS,    /* the way round a context switch */
+    SIMCUDA_CONTEXT_SWITCHES,   /* operations that would cost one on a time-sliced GPU */
+    SIMCUDA_STALE_HANDLES,      /* uses of a destroyed context, event or module; the real driver may crash */
+    SIMCUDA_WAITER_REDUCTIONS,  /* reductions that the shim's waiter has made */
+    SIMCUDA_WAITER_COPIES,      /* and its orders of copies */
+    SIMCUDA_WAITER_DOWNLOADS,   /* and its downloads */
+    SIMCUDA_WAITER_CORRECTIONS, /* those of them whose data changed before their fence had passed */
     SIMCUDA_COUNTERS
 };
 

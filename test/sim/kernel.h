@@ -19,6 +19,13 @@ typedef void sim_kernel(const void *argument, const struct sim_launch *launch);
 
 SIMCUDA_EXPORT void sim_kernel_register(const char *name, size_t argument_bytes, sim_kernel *kernel);
 
+/* A kernel that runs beside the CPU takes a step in each call of the driver, and all that are left when it is waited
+ * for. `state` starts as `state_bytes` zeros. True when it has ended. */
+typedef bool sim_resident_kernel(const void *argument, const struct sim_launch *launch, void *state);
+
+SIMCUDA_EXPORT void sim_kernel_register_resident(const char *name, size_t argument_bytes, size_t state_bytes,
+                                                 sim_resident_kernel *step);
+
 /* For a running kernel: where the CPU can reach `bytes` of device, managed or pinned memory. If the GPU could not reach
  * them all, this ends the kernel, and its context fails from then on with error 700. It never returns null, except for
  * a length of 0. */

@@ -50,44 +50,102 @@ static void pack(const void *by_value, const struct sim_launch *launch)
     ring(&argument->list.ring);
 }
 
-/* A waiter has one look. So it finds its order if it runs as late as it can, and gives up if it runs at once. */
-static void await_order(const struct wait_argument *argument, int words, unsigned lanes,
-                        void (*obey)(const uint64_t *order, unsigned lanes))
+static bool has_order(uint64_t address, uint64_t *order, int first, int end)
 {
-    struct mailbox *mailbox = KERNEL_MEMORY(struct mailbox, argument->mailbox, 1);
-    uint64_t order[MAILBOX_WORDS];
+    const struct mailbox *mailbox = KERNEL_MEMORY(const struct mailbox, address, 1);
     bool ordered = true;
-    for (int i = 0; i < words; i++)
+    for (int i = first; i < end; i++)
         ordered &= (order[i] = __atomic_load_n(&mailbox->order[i], __ATOMIC_ACQUIRE)) != 0;
-    if (ordered)
-        obey(order, lanes);
-    __atomic_store_n(&mailbox->answer, ordered ? WAITER_DONE : WAITER_GAVE_UP, __ATOMIC_RELEASE);
+    return ordered;
 }
 
-static void move_as_ordered(const uint64_t *order, unsigned lanes)
+static void answer(uint64_t address, bool done)
 {
+    __atomic_store_n(&KERNEL_MEMORY(struct mailbox, address, 1)->answer, done ? WAITER_DONE : WAITER_GAVE_UP,
+                     __ATOMIC_RELEASE);
+}
+
+struct waiting {
+    unsigned steps, looks, turn;
+    bool awaits_fence;
+    uint64_t order[MAILBOX_WORDS];
+    download_word sent[DOWNLOAD_WORDS_MAX];
+};
+
+static bool download_pass(struct waiting *waiting, bool again, unsigned lanes)
+{
+    bool wrote = false;
+    for (unsigned lane = 0; lane < lanes; lane++)
+        wrote |= download_thread(waiting->order, waiting->sent, again, lane, lanes);
+    return wrote;
+}
+
+/* Gives its answer, if it has come to one. */
+static enum waiter_answer look(struct waiting *waiting, uint64_t mailbox, unsigned lanes)
+{
+    uint64_t *order = waiting->order;
+    if (waiting->awaits_fence) {
+        if (!has_order(mailbox, order, ORDER_FENCE, ORDER_FENCE + 1))
+            return WAITER_SILENT;
+        if (order[ORDER_FENCE] != ORDER_FENCE_PASSED)
+            return WAITER_GAVE_UP;
+        counters[SIMCUDA_WAITER_CORRECTIONS] += download_pass(waiting, true, lanes);
+        counters[SIMCUDA_WAITER_DOWNLOADS]++;
+        return WAITER_DONE;
+    }
+    if (!has_order(mailbox, order, 0, ORDER_HEAD))
+        return WAITER_SILENT;
+    if (order[ORDER_KIND] == ORDER_BLANK)
+        return WAITER_GAVE_UP;
+    if ((waiting->awaits_fence = order[ORDER_KIND] == ORDER_DOWNLOAD)) {
+        download_pass(waiting, false, lanes);
+        waiting->looks = 0;
+        return WAITER_SILENT;
+    }
+    if (!has_order(mailbox, order, ORDER_HEAD, (int)order_words(order)))
+        return WAITER_SILENT;
     for (unsigned lane = 0; lane < lanes; lane++)
         wait_thread(order, lane, lanes);
+    counters[SIMCUDA_WAITER_COPIES]++;
+    return WAITER_DONE;
 }
 
-static void await_moves(const void *argument, const struct sim_launch *launch)
+/* It takes a few steps to start. A call of the driver is quicker than a look over the bus, so it gets twice as many. */
+static bool await_moves(const void *by_value, const struct sim_launch *launch, void *state)
 {
-    await_order(argument, ORDER_WORDS, launch->block[0], move_as_ordered);
+    enum { STEPS_TO_START = 3 };
+    const struct wait_argument *argument = by_value;
+    struct waiting *waiting = state;
+    if (++waiting->steps <= STEPS_TO_START)
+        return false;
+    struct mailboxes *mailboxes = KERNEL_MEMORY(struct mailboxes, argument->mailbox, 1);
+    __atomic_store_n(&mailboxes->started, 1, __ATOMIC_RELAXED);
+    uint64_t mailbox = argument->mailbox + waiting->turn * sizeof(struct mailbox);
+    enum waiter_answer result = look(waiting, mailbox, launch->block[0]);
+    uint64_t round = 2 * argument->looks;
+    bool attended = __atomic_load_n(&mailboxes->attended, __ATOMIC_RELAXED) && !waiting->awaits_fence;
+    if (result == WAITER_SILENT &&
+        (++waiting->looks % round != 0 || (attended && waiting->looks < MAILBOX_ROUNDS * round)))
+        return false;
+    answer(mailbox, result == WAITER_DONE);
+    waiting->turn ^= 1;
+    waiting->looks = 0;
+    waiting->awaits_fence = false;
+    return result != WAITER_DONE;
 }
 
-static void reduce_as_ordered(const uint64_t *order, unsigned lanes)
+/* It has one look. So it finds its order if it runs as late as it can, and gives up if it runs at once. */
+static void await_reduction(const void *by_value, const struct sim_launch *launch)
 {
+    uint64_t mailbox = ((const struct wait_argument *)by_value)->mailbox, order[MAILBOX_WORDS];
     struct reduce_argument argument = {0};
-    for (unsigned lane = 0; lane < lanes; lane++)
+    bool ordered = has_order(mailbox, order, 0, ORDER_REDUCTION_WORDS);
+    for (unsigned lane = 0; ordered && lane < launch->block[0]; lane++)
         wait_reduce_read(order, &argument, lane);
-    for (unsigned thread = 0; thread < THREADS; thread++)
+    for (unsigned thread = 0; ordered && thread < THREADS; thread++)
         reduce_thread(&argument, thread, THREADS);
     counters[SIMCUDA_WAITER_REDUCTIONS] += argument.count > 0;
-}
-
-static void await_reduction(const void *argument, const struct sim_launch *launch)
-{
-    await_order(argument, MAILBOX_WORDS, launch->block[0], reduce_as_ordered);
+    answer(mailbox, ordered);
 }
 
 static void reduce(const void *argument, const struct sim_launch *launch)
@@ -117,7 +175,7 @@ static void digest(const void *argument, const struct sim_launch *launch)
 __attribute__((constructor)) static void register_kernels(void)
 {
     sim_kernel_register("gpuferry_move", sizeof(struct move_list), move);
-    sim_kernel_register("gpuferry_wait", sizeof(struct wait_argument), await_moves);
+    sim_kernel_register_resident("gpuferry_wait", sizeof(struct wait_argument), sizeof(struct waiting), await_moves);
     sim_kernel_register("gpuferry_wait_reduce", sizeof(struct wait_argument), await_reduction);
     sim_kernel_register("gpuferry_pack", sizeof(struct pack_argument), pack);
     sim_kernel_register("gpuferry_reduce", sizeof(struct reduce_argument), reduce);

@@ -19,6 +19,8 @@ static struct kernel {
     const char *name;
     size_t argument_bytes;
     sim_kernel *body;
+    size_t state_bytes;
+    sim_resident_kernel *step;
     struct kernel *next;
 } * kernels;
 
@@ -38,7 +40,7 @@ struct launch {
     CUfunction function;
     const struct kernel *kernel;
     struct sim_launch shape;
-    alignas(max_align_t) char argument[];
+    alignas(max_align_t) char argument[]; /* and then a resident kernel's state */
 };
 
 /* Kernels run under the driver's lock, so one at a time. */
@@ -52,8 +54,26 @@ static struct {
 void sim_kernel_register(const char *name, size_t argument_bytes, sim_kernel *body)
 {
     struct kernel *kernel = sim_allocate(sizeof *kernel);
-    *kernel = (struct kernel){name, argument_bytes, body, kernels};
+    *kernel = (struct kernel){.name = name, .argument_bytes = argument_bytes, .body = body, .next = kernels};
     kernels = kernel;
+}
+
+void sim_kernel_register_resident(const char *name, size_t argument_bytes, size_t state_bytes,
+                                  sim_resident_kernel *step)
+{
+    sim_kernel_register(name, argument_bytes, NULL);
+    kernels->state_bytes = state_bytes;
+    kernels->step = step;
+}
+
+static size_t state_offset(const struct kernel *kernel)
+{
+    return (kernel->argument_bytes + alignof(max_align_t) - 1) / alignof(max_align_t) * alignof(max_align_t);
+}
+
+static size_t launch_bytes(const struct kernel *kernel)
+{
+    return sizeof(struct launch) + state_offset(kernel) + kernel->state_bytes;
 }
 
 static bool kernels_may_use(const struct region *region, CUdeviceptr address, const struct context *context)
@@ -111,13 +131,17 @@ void *sim_kernel_access(unsigned long long address, size_t bytes, bool writes)
 
 static CUresult run_launch(struct operation *operation, struct context *context)
 {
-    const struct launch *launch = (struct launch *)operation;
+    struct launch *launch = (struct launch *)operation;
+    const struct kernel *kernel = launch->kernel;
     running.context = context_owner(context);
     running.last_used = running.last_migrated = NULL;
     memset(running.seen, 0, sizeof running.seen);
     if (setjmp(running.fault))
         return CUDA_ERROR_ILLEGAL_ADDRESS;
-    launch->kernel->body(launch->argument, &launch->shape);
+    if (kernel->step && !kernel->step(launch->argument, &launch->shape, launch->argument + state_offset(kernel)))
+        return CUDA_ERROR_NOT_READY;
+    if (kernel->body)
+        kernel->body(launch->argument, &launch->shape);
     return CUDA_SUCCESS;
 }
 
@@ -210,8 +234,9 @@ CUresult launch_describe(CUfunction handle, const struct sim_launch *shape, unsi
     if (!function)
         return CUDA_ERROR_INVALID_HANDLE;
     REQUIRE(launchable(shape) && shared_bytes <= SHARED_BYTES_MAX && arguments && !extra);
-    struct launch *launch = *described = sim_allocate(sizeof *launch + function->kernel->argument_bytes);
+    struct launch *launch = *described = sim_allocate(launch_bytes(function->kernel));
     launch->operation.run = run_launch;
+    launch->operation.resident = function->kernel->step != NULL;
     launch->function = handle;
     launch->kernel = function->kernel;
     launch->shape = *shape;
@@ -221,7 +246,7 @@ CUresult launch_describe(CUfunction handle, const struct sim_launch *shape, unsi
 
 struct launch *launch_copy(const struct launch *launch)
 {
-    size_t bytes = sizeof *launch + launch->kernel->argument_bytes;
+    size_t bytes = launch_bytes(launch->kernel);
     return memcpy(sim_allocate(bytes), launch, bytes);
 }
 

@@ -80,7 +80,8 @@ static void run_on_host(struct operation *operation, struct context *context)
     pthread_cond_broadcast(&host_function_done);
 }
 
-static void run_first(struct queue *queue)
+/* False if it is resident, and has not ended. */
+static bool run_first(struct queue *queue)
 {
     struct operation *operation = queue->operations;
     struct context *context = queue->context;
@@ -88,6 +89,8 @@ static void run_first(struct queue *queue)
         run_on_host(operation, context);
     } else if (operation->run && (!context->fault || operation->unstoppable)) {
         CUresult result = operation->run(operation, context);
+        if (operation->resident && result == CUDA_ERROR_NOT_READY)
+            return false;
         if (result)
             context->fault = result;
     }
@@ -101,6 +104,7 @@ static void run_first(struct queue *queue)
         if (queue->retired)
             LL_PREPEND(spare, queue);
     }
+    return true;
 }
 
 static struct queue *awaited_by(const struct operation *operation)
@@ -111,7 +115,7 @@ static struct queue *awaited_by(const struct operation *operation)
     return mark_passed(operation->after) ? NULL : operation->after.queue;
 }
 
-enum obstacle { NO_OBSTACLE, HOST_FUNCTION, OTHER_PROCESS };
+enum obstacle { NO_OBSTACLE, HOST_FUNCTION, OTHER_PROCESS, RESIDENT };
 
 /* Runs just what the mark needs. Operations only wait for older ones, so the search for a runnable one ends. */
 static enum obstacle advance(struct mark mark)
@@ -126,7 +130,8 @@ static enum obstacle advance(struct mark mark)
             return HOST_FUNCTION;
         if (first->ready && !first->ready(first))
             return OTHER_PROCESS;
-        run_first(queue);
+        if (!run_first(queue))
+            return RESIDENT;
     }
     return NO_OBSTACLE;
 }
@@ -136,7 +141,7 @@ void mark_wait(struct mark mark)
     for (enum obstacle obstacle = NO_OBSTACLE; (obstacle = advance(mark));) {
         if (obstacle == HOST_FUNCTION)
             pthread_cond_wait(&host_function_done, &driver_lock);
-        else
+        else if (obstacle == OTHER_PROCESS)
             queue_pause();
     }
 }
@@ -244,6 +249,14 @@ void queue_settle(void)
             queue = queue->next;
         }
     }
+}
+
+void queue_step_residents(void)
+{
+    struct queue *queue = NULL, *next = NULL;
+    DL_FOREACH_SAFE (busy, queue, next)
+        if (queue->operations->resident && !awaited_by(queue->operations))
+            run_first(queue);
 }
 
 /* Which other queues of its context a wait for `queue` takes in. */

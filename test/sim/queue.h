@@ -26,6 +26,7 @@ struct operation {
     bool on_host;      /* runs in the queue's own thread, without the lock */
     bool driven;       /* runs soon even if nobody asks */
     bool unstoppable;  /* runs in a ruined context too */
+    bool resident;     /* runs in steps, as long as `run` says that it is not ready */
     bool weightless;   /* a record or a wait, which gives the GPU nothing to do */
     struct mark after; /* in any queue */
 
@@ -49,6 +50,9 @@ struct mark queue_add(struct queue *queue, struct operation *operation);
 
 /* Runs the weightless operations that have nothing before them, so that they do not make an idle stream look busy. */
 void queue_settle(void);
+
+/* Lets each resident operation that has nothing before it take a step. */
+void queue_step_residents(void);
 
 /* Whether queue_finish would have nothing to wait for. */
 bool queue_poll(struct queue *queue);

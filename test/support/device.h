@@ -208,6 +208,13 @@ static inline size_t device_mismatch(const void *buffer, size_t first, size_t en
 #define EXPECT_PATTERN(buffer, bytes, seed) EXPECT_EQ(device_mismatch(buffer, 0, bytes, seed), bytes)
 #define EXPECT_PATTERN_BETWEEN(buffer, first, end, seed) EXPECT_EQ(device_mismatch(buffer, first, end, seed), end)
 
+/* On the simulated driver: the work that is left once a waiter has had one more look at its mailbox. */
+static inline long long device_pending_after_a_look(void)
+{
+    OK(cuInit(0));
+    return simcuda_count(SIMCUDA_PENDING);
+}
+
 static inline void device_sleep(void *milliseconds)
 {
     long count = (long)as_address(milliseconds);

@@ -5,9 +5,14 @@
 
 #include <stdint.h>
 
+/* The data may have been written after the launch. Loads that pass the core's cache are quicker than a fence. */
+#ifdef __CUDA__
+#define KERNEL_MEMORY(type, address, count) ((volatile type *)(address))
+#endif
+
 #include "cuda/kernels/portable.h"
 
-#define MAILBOX_WORDS 32
+#define MAILBOX_WORDS 100
 
 /* Fills the words that an order does not use. An order of nothing else has nothing to do. */
 #define ORDER_BLANK 1
@@ -20,29 +25,47 @@ struct mailbox {
     uint32_t answer;
 };
 
+/* A waiter's host memory. That for a reduction uses only the first mailbox. */
+struct mailboxes {
+    struct mailbox pair[2];
+    uint32_t started;  /* set by the kernel */
+    uint32_t attended; /* set while a call is waiting, which will send it away */
+};
+
+/* While it is attended, it has up to so many rounds of its looks. */
+#define MAILBOX_ROUNDS 8
+
 struct wait_argument {
     uint64_t mailbox, looks;
 };
 
 #ifdef __CUDA__
-/* `order` is shared memory. The data may have been written after the launch, so no cache must answer for it. */
-KERNEL_FUNCTION bool mailbox_await(struct wait_argument argument, uint64_t *order, uint32_t words)
+/* The one that answers is not among those that look. */
+#define MAILBOX_LANE (KERNEL_LANES - 1)
+
+/* `order` is shared memory, and takes so many words from `first` on. */
+KERNEL_FUNCTION bool mailbox_await(struct wait_argument argument, uint64_t *order, uint32_t first, uint32_t words)
 {
     volatile struct mailbox *mailbox = (volatile struct mailbox *)argument.mailbox;
     uint32_t lane = KERNEL_LANE;
     bool ordered = false;
     for (uint32_t look = 0; look < (uint32_t)argument.looks && !ordered; look++)
-        ordered = __nvvm_bar0_and(lane >= words || (order[lane] = mailbox->order[lane]) != 0);
+        ordered = __nvvm_bar0_and(lane >= words || (order[first + lane] = mailbox->order[first + lane]) != 0);
     return ordered;
+}
+
+/* What the block has written so far comes before a later answer. That takes a trip over the bus. */
+KERNEL_FUNCTION void mailbox_flush(void)
+{
+    __nvvm_bar_sync(0);
+    if (KERNEL_LANE == MAILBOX_LANE)
+        __nvvm_membar_sys();
 }
 
 KERNEL_FUNCTION void mailbox_answer(struct wait_argument argument, bool done)
 {
-    __nvvm_bar_sync(0);
-    if (KERNEL_LANE != 0)
-        return;
-    __nvvm_membar_sys();
-    ((volatile struct mailbox *)argument.mailbox)->answer = done ? WAITER_DONE : WAITER_GAVE_UP;
+    if (KERNEL_LANE == MAILBOX_LANE)
+        ((volatile struct mailbox *)argument.mailbox)->answer = done ? WAITER_DONE : WAITER_GAVE_UP;
 }
 #endif
 

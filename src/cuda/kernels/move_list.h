@@ -27,6 +27,13 @@ struct move_list {
     struct move moves[MOVES_MAX];
 };
 
+/* The widest that a plain copy can have. */
+KERNEL_FUNCTION uint32_t move_word_for(const struct move *move)
+{
+    uint64_t bits = move->to | move->from | sizeof(move_widest_word);
+    return bits % sizeof(uint32_t) ? 1 : (uint32_t)(bits & -bits);
+}
+
 #define MOVE_WORDS(type)                                                                                               \
     do {                                                                                                               \
         type values[MOVE_DEPTH];                                                                                       \

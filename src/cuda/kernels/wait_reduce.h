@@ -2,15 +2,11 @@
 #ifndef GPUFERRY_CUDA_KERNELS_WAIT_REDUCE_H
 #define GPUFERRY_CUDA_KERNELS_WAIT_REDUCE_H
 
-/* Loads that pass the core's cache are quicker than a fence after the order. */
-#ifdef __CUDA__
-#define KERNEL_MEMORY(type, address, count) ((volatile type *)(address))
-#endif
-
 #include "cuda/kernels/mailbox.h"
 #include "cuda/kernels/reduction.h"
 
 #define ORDER_WAYS 15
+#define ORDER_REDUCTION_WORDS (2 + 2 * ORDER_WAYS)
 
 /* The words of an order. The first has a byte for each field of `enum order_field`. */
 enum { ORDER_HOW, ORDER_COUNT /* plus ORDER_BLANK */, ORDER_SOURCES, ORDER_TARGETS = ORDER_SOURCES + ORDER_WAYS };
@@ -41,14 +37,15 @@ KERNEL_FUNCTION void wait_reduce_read(const uint64_t *order, struct reduce_argum
 #ifdef __CUDA__
 KERNEL_ENTRY gpuferry_wait_reduce(struct wait_argument argument)
 {
-    static __attribute__((shared)) uint64_t order[MAILBOX_WORDS];
+    static __attribute__((shared)) uint64_t order[ORDER_REDUCTION_WORDS];
     static __attribute__((shared)) struct reduce_argument reduction;
-    bool ordered = mailbox_await(argument, order, MAILBOX_WORDS);
+    bool ordered = mailbox_await(argument, order, 0, ORDER_REDUCTION_WORDS);
     if (ordered) {
         wait_reduce_read(order, &reduction, KERNEL_LANE);
         __nvvm_bar_sync(0);
         reduce_thread(&reduction, KERNEL_LANE, KERNEL_LANES);
     }
+    mailbox_flush();
     mailbox_answer(argument, ordered);
 }
 #endif

@@ -123,6 +123,8 @@ static const struct request_kind collective_kind = {
 
 static int run_blocking(struct coll_request *coll, const struct collective *call, struct plan *plan)
 {
+    coll->stages[SEND].bounce.followed = coll->stages[RECV].bounce.followed =
+        bounce_is_small(&coll->stages[RECV].bounce);
     int rc = prepare_input(coll);
     if (rc == MPI_SUCCESS && !coll->direct)
         bounce_expect(&coll->stages[RECV].bounce);

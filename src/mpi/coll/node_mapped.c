@@ -11,7 +11,7 @@
 #include "base/tuning.h"
 #include "cuda/copy.h"
 #include "cuda/idle.h"
-#include "cuda/waiter.h"
+#include "cuda/waiter_reduce.h"
 #include "node/loan.h"
 
 struct node_mapped {

@@ -15,7 +15,7 @@
 #include "cuda/kernel.h"
 #include "cuda/pool.h"
 #include "cuda/stream.h"
-#include "cuda/waiter.h"
+#include "cuda/waiter_moves.h"
 #include "mpi/core/handover.h"
 #include "mpi/core/helper.h"
 #include "mpi/core/lock.h"
@@ -259,7 +259,7 @@ void progress_end_call(void)
     }
     do_chores(false);
     if (cuda_in_use()) {
-        waiter_dismiss();
+        waiter_end_call();
         handover_wake();
         node_progress(false);
         kernel_progress();

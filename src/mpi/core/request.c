@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "base/tuning.h"
+#include "cuda/waiter_moves.h"
 #include "mpi/core/early.h"
 #include "mpi/core/errhandler.h"
 #include "mpi/core/error.h"
@@ -236,6 +237,7 @@ static void end_poll(void *request)
 /* Several threads may ask for one request's status at once. */
 enum progress request_poll(struct request *request)
 {
+    waiter_attend();
     if (!lock_needed)
         return poll_alone(request);
     if (atomic_exchange(&request->polled, true))

@@ -1,6 +1,6 @@
 #include "mpi/p2p/receive.h"
 
-#include "cuda/waiter.h"
+#include "cuda/waiter_moves.h"
 #include "mpi/core/comm.h"
 #include "mpi/core/errhandler.h"
 #include "mpi/core/error.h"
@@ -205,6 +205,7 @@ bool receive_is_early(struct early *early, const struct transfer *transfer, bool
 
 int receive_begin(struct receive *receive, const struct transfer *transfer, bool held)
 {
+    waiter_keep();
     return begin(receive, transfer, wakes_rank(transfer), held, NULL);
 }
 
@@ -471,6 +472,7 @@ static __attribute__((noinline)) int start_in_shim(const struct transfer *transf
         return error_raise(transfer->comm, status);
     struct receive *receive = (struct receive *)request->storage;
     int rc;
+    waiter_keep();
     UNDO_IF_THROWN(request_undo_reserve, request, rc = begin(receive, transfer, on_device, false, probed));
     if (rc == MPI_SUCCESS)
         request_adopt(request, &kind, receive, false, handle);

@@ -2,6 +2,7 @@
 
 #include "base/report.h"
 #include "base/tuning.h"
+#include "cuda/waiter_moves.h"
 #include "mpi/core/error.h"
 #include "mpi/core/lock.h"
 #include "mpi/core/request.h"
@@ -183,8 +184,11 @@ static int send_bounced(struct sending *sending, enum route route)
     struct transfer wire = *sending->transfer;
     struct bytes bytes = {0};
     enum status status = route == ROUTE_STAGE && !bounce->packed ? take_host(bounce, &wire) : STATUS_OK;
+    bounce->followed = bounce->only.buffer.bytes <= WAITER_BYTES_MAX;
     if (status == STATUS_OK)
         status = download(bounce);
+    if (sending->blocking || !sending->awaited)
+        waiter_keep();
     if (bounce->mirror.memory.data)
         wire.buf = address_step(wire.buf, bounce->mirror.shift, 1);
     else if (status == STATUS_OK && (status = bytes_describe(bounce->only.buffer.bytes, &bytes)) == STATUS_OK)

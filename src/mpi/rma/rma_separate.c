@@ -126,29 +126,38 @@ static void store_in_shadow(struct rma_separate *copy, size_t first, size_t byte
     }
 }
 
-/* `old` equals the shadow, and `fresh` is room for a still picture of the public copy. */
-static enum status refresh(struct rma_separate *copy, size_t first, size_t bytes, char *old, char *fresh)
+/*
+ * `old` equals the shadow, or unless `has_old` is room for that, and `fresh` is room for a still picture of the public
+ * copy. The kernel for one piece runs while the next is prepared.
+ */
+static enum status refresh(struct rma_separate *copy, size_t first, size_t bytes, bool has_old, char *old, char *fresh)
 {
     const struct buffer *device = &copy->device;
-    char *to = device->contiguous + first;
-    memcpy(fresh, copy->exposed + first, bytes);
-    bool launched = changes_launch(device->cuda, to, fresh, old, bytes);
-    enum status status = launched ? STATUS_OK : changes_copy(device->cuda, &device->memory, to, fresh, old, bytes);
-    if (status == STATUS_OK)
-        store_in_shadow(copy, first, bytes, fresh);
-    if (launched && (status = stream_finish(device->cuda)) != STATUS_OK)
-        store_in_shadow(copy, first, bytes, old);
-    return status;
+    bool launched[RMA_PIECE / RMA_UPDATE_PIECE] = {false}, any = false;
+    enum status status = STATUS_OK;
+    for (size_t at = 0; at < bytes && status == STATUS_OK; at += RMA_UPDATE_PIECE) {
+        size_t length = least(RMA_UPDATE_PIECE, bytes - at);
+        char *to = device->contiguous + first + at;
+        if (!has_old)
+            memcpy(old + at, copy->shadow + first + at, length);
+        memcpy(fresh + at, copy->exposed + first + at, length);
+        if ((launched[at / RMA_UPDATE_PIECE] = changes_launch(device->cuda, to, fresh + at, old + at, length)))
+            any = true;
+        else
+            status = changes_copy(device->cuda, &device->memory, to, fresh + at, old + at, length);
+        if (status == STATUS_OK)
+            store_in_shadow(copy, first + at, length, fresh + at);
+    }
+    enum status finished = any ? stream_finish(device->cuda) : STATUS_OK;
+    for (size_t at = 0; at < bytes && finished != STATUS_OK; at += RMA_UPDATE_PIECE)
+        if (launched[at / RMA_UPDATE_PIECE])
+            store_in_shadow(copy, first + at, least(RMA_UPDATE_PIECE, bytes - at), old + at);
+    return status == STATUS_OK ? finished : status;
 }
 
 /* Leaves the shadow's bytes in `old`. */
-static enum status take_old(struct rma_separate *copy, enum merge merge, size_t first, size_t bytes, char *old,
-                            size_t *conflict)
+static enum status publish_stores(struct rma_separate *copy, size_t first, size_t bytes, char *old, size_t *conflict)
 {
-    if (merge == MERGE_UPDATES) {
-        memcpy(old, copy->shadow + first, bytes);
-        return STATUS_OK;
-    }
     enum status status = download(copy, first, bytes, old);
     if (status == STATUS_OK) {
         digests_outdate(&copy->digests, first, bytes);
@@ -174,9 +183,10 @@ static enum status merge_chunk(struct rma_separate *copy, enum merge merge, unsi
         merge == MERGE_COMPLETE || merge == MERGE_UPDATES ? STATUS_OK : buffer_await_application(&copy->device);
     if (status != STATUS_OK || (status = pool_take(copy->device.cuda, updated ? 2 * room : room, &block)) != STATUS_OK)
         return status;
-    status = take_old(copy, merge, first, bytes, block.data, conflict);
+    if (merge != MERGE_UPDATES)
+        status = publish_stores(copy, first, bytes, block.data, conflict);
     if (status == STATUS_OK && updated)
-        status = refresh(copy, first, bytes, block.data, block.data + room);
+        status = refresh(copy, first, bytes, merge != MERGE_UPDATES, block.data, block.data + room);
     pool_give(&block);
     report_transfer(buffer_account(&copy->device), REPORT_STAGED, bytes, start);
     return status;

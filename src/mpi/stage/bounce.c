@@ -5,6 +5,7 @@
 #include "base/assertion.h"
 #include "base/trace.h"
 #include "cuda/managed.h"
+#include "cuda/waiter_moves.h"
 #include "pack/region.h"
 
 /* The packed bytes that go one way. */
@@ -190,8 +191,8 @@ static bool download_alone(struct bounce *bounce, struct selection selection, en
         managed_on_cpu(buffer->cuda, &buffer->memory, (uintptr_t)buffer->contiguous + offset, length))
         return false;
     trace_push("gpuferry download");
-    bool done = fence_download(buffer->cuda, bounce->packed + piece->offset + offset, buffer->contiguous + offset,
-                               length, status);
+    bool done = waiter_download(buffer->cuda, bounce->packed + piece->offset + offset, &buffer->memory,
+                                buffer->contiguous + offset, length, bounce->followed, status);
     trace_pop();
     return done;
 }
@@ -226,7 +227,7 @@ static bool queue_in_batch(struct bounce *bounce, struct selection selection, en
     bounce->moving = buffer;
     trace_copies(selection);
     *status = selection.flow == FLOW_IN ? buffer_pack_batched(buffer, length, packed, BATCH_HOST)
-                                        : buffer_unpack_batched(buffer, length, packed, BATCH_HOST);
+                                        : buffer_unpack_batched(buffer, length, packed, BATCH_FROM_BOUNCE);
     trace_pop();
     return true;
 }
@@ -251,18 +252,6 @@ static enum status end_move(struct bounce *bounce, struct selection selection, e
     return status;
 }
 
-/* The question after the wait is what makes a move that the batch has refused. */
-enum status bounce_upload(struct bounce *bounce, size_t first, size_t end)
-{
-    struct selection selection = {FLOW_OUT, first, end};
-    stopwatch_resume(&bounce->watch);
-    enum status status = bounce->moving ? STATUS_OK : begin_move(bounce, selection, false);
-    if (status == STATUS_OK && bounce->moving && (status = buffer_finish(bounce->moving)) == STATUS_OK)
-        while (!buffer_reached(bounce->moving, bounce->ticket, &status))
-            continue;
-    return end_move(bounce, selection, status);
-}
-
 static bool fences_passed(struct bounce *bounce, struct selection selection, enum status *status)
 {
     *status = STATUS_OK;
@@ -276,9 +265,40 @@ static bool fences_passed(struct bounce *bounce, struct selection selection, enu
     return true;
 }
 
+/* By itself, a move gains by a batch only if that needs no launch. */
+static bool suits_waiter(struct bounce *bounce, struct selection selection)
+{
+    enum status status;
+    const struct buffer *buffer = &bounce_piece(bounce, 0)->buffer;
+    return bounce_is_small(bounce) && waiter_is_out(buffer->cuda) && !buffer->unordered &&
+           fences_passed(bounce, selection, &status) && status == STATUS_OK;
+}
+
+/* The question after the wait is what makes a move that the batch has refused. */
+enum status bounce_upload(struct bounce *bounce, size_t first, size_t end)
+{
+    struct selection selection = {FLOW_OUT, first, end};
+    stopwatch_resume(&bounce->watch);
+    enum status status = STATUS_OK;
+    if (!bounce->moving)
+        status = begin_move(bounce, selection, suits_waiter(bounce, selection));
+    if (status == STATUS_OK && bounce->moving && (status = buffer_finish(bounce->moving)) == STATUS_OK)
+        while (!buffer_reached(bounce->moving, bounce->ticket, &status))
+            continue;
+    return end_move(bounce, selection, status);
+}
+
+bool bounce_is_small(const struct bounce *bounce)
+{
+    const struct piece *piece = bounce->several ? bounce->several : &bounce->only;
+    return bounce->piece_count == 1 && piece->flow & FLOW_OUT && piece->buffer.contiguous &&
+           piece->buffer.bytes <= WAITER_BYTES_MAX;
+}
+
 void bounce_expect(struct bounce *bounce)
 {
     enum status status;
+    waiter_attend();
     fences_passed(bounce, (struct selection){FLOW_OUT, BOUNCE_ALL}, &status);
 }
 

@@ -31,6 +31,7 @@ struct bounce {
     struct scratch device;
     struct mirror mirror; /* if the MPI must see the application's layout: it then gets this instead */
 
+    bool followed;         /* a small move is likely to come soon after its download */
     struct buffer *moving; /* through whose context the last copy of an unfinished download or upload went */
     uint64_t ticket;
     struct stopwatch watch;
@@ -89,6 +90,9 @@ enum status bounce_await(struct bounce *bounce);
  * at once. */
 enum status bounce_download(struct bounce *bounce, size_t first, size_t end);
 enum status bounce_upload(struct bounce *bounce, size_t first, size_t end);
+
+/* Whether the waiter could make its upload. */
+bool bounce_is_small(const struct bounce *bounce);
 
 /* Uses the time before a wait for data to ask about the fences, so that the upload need not. */
 void bounce_expect(struct bounce *bounce);
