@@ -202,6 +202,9 @@
 /* The stretches of a separate window that can be marked. A bit for each still makes a small message. */
 #define WINDOW_MARKS 4096
 
+/* A footprint makes every rank's public copy as large as the largest, which may be larger by one part in so many. */
+#define WINDOW_SIZES_SPREAD 4
+
 /* A rank that has waited this long in MPI_Finalize naps between its looks for the others, which may need the core. */
 #define FINALIZE_SPIN (10 * MILLISECOND)
 #define FINALIZE_NAP (200 * MICROSECOND)

@@ -70,6 +70,7 @@ mpi_sources += \
 	src/mpi/rma/rma_epoch.c src/mpi/rma/rma_epoch.h \
 	src/mpi/rma/rma_follow.c src/mpi/rma/rma_follow.h \
 	src/mpi/rma/rma_mapped.c src/mpi/rma/rma_mapped.h \
+	src/mpi/rma/rma_footprint.c src/mpi/rma/rma_footprint.h \
 	src/mpi/rma/rma_marks.c src/mpi/rma/rma_marks.h \
 	src/mpi/rma/rma_move.c src/mpi/rma/rma_move.h \
 	src/mpi/rma/rma_separate.c src/mpi/rma/rma_separate.h \

@@ -79,8 +79,8 @@ static void log_change(bool time_sliced, bool mps, bool exclusive)
 {
     static const char *_Atomic told;
     const char *news = time_sliced ? "time-slices its GPU"
-                       : mps       ? "shares its GPU under MPS"
                        : exclusive ? "has its GPU to itself"
+                       : mps       ? "shares its GPU under MPS"
                                    : "knows of no other rank on its GPU";
     if (atomic_load_explicit(&told, memory_order_relaxed) != news && atomic_exchange(&told, news) != news)
         message_log(LOG_INFO, "this rank %s", news);

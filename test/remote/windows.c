@@ -1,12 +1,26 @@
 /* windows SCENE...: large separate windows, of which little changes. Each rank writes to the next. */
 #include "rma/ring.h"
 #include "support/flag.h"
+#include "support/mpi_test.h"
 #include "support/scenes.h"
 
 enum { KIB = 1 << 10, BYTES = 8 * KIB * KIB + 1001, PIECE = 70 * KIB, EPOCHS = 24 };
 
 /* What this rank's window should hold. */
 static char *expected;
+
+/* This one takes the C library's place for the shim too, and so tells how much of a window that has compared. */
+static atomic_size_t compared;
+
+int memcmp(const void *one, const void *other, size_t bytes)
+{
+    const unsigned char *a = one, *b = other;
+    size_t at = 0;
+    while (at < bytes && a[at] == b[at])
+        at++;
+    compared += bytes >= 4 * KIB ? at : 0;
+    return at < bytes ? a[at] - b[at] : 0;
+}
 
 static struct ring open_large(enum device_kind kind)
 {
@@ -102,10 +116,12 @@ static void host_origin(void)
     fence_epochs(rank == ranks - 1 ? KIND_PAGEABLE : KIND_DEVICE);
 }
 
-static void locks(void)
+/* Gives the bytes that have been compared since the first epoch. */
+static size_t lock_epochs(enum device_kind kind)
 {
-    struct ring ring = open_large(KIND_DEVICE);
+    struct ring ring = open_large(kind);
     for (int epoch = 0; epoch < EPOCHS / 2; epoch++) {
+        compared = epoch == 1 ? 0 : compared;
         char byte = -1;
         bool all = epoch % 2;
         OK(all ? MPI_Win_lock_all(0, ring.win) : MPI_Win_lock(MPI_LOCK_SHARED, rank, 0, ring.win));
@@ -124,7 +140,16 @@ static void locks(void)
         OK(all ? MPI_Win_unlock_all(ring.win) : MPI_Win_unlock(rank, ring.win));
         OK(MPI_Barrier(MPI_COMM_WORLD));
     }
+    size_t bytes = compared;
     close_large(&ring);
+    return bytes;
+}
+
+/* Host memory has no footprint, so its peers compare everything. */
+static void locks(void)
+{
+    EXPECT(lock_epochs(KIND_DEVICE) < EPOCHS / 2 * (size_t)BYTES / 2);
+    lock_epochs(rank == 1 ? KIND_PINNED : KIND_DEVICE);
 }
 
 /*
@@ -221,12 +246,14 @@ static void posts(void)
     for (int epoch = 0; epoch < EPOCHS / 4; epoch++) {
         char byte = -1;
         store(&ring, epoch);
+        compared = 0;
         OK(MPI_Win_post(origins, 0, ring.win));
         OK(MPI_Win_start(targets, 0, ring.win));
         put(&ring, epoch);
         get(&ring, epoch, &byte);
         OK(MPI_Win_complete(ring.win));
         OK(MPI_Win_wait(ring.win));
+        EXPECT(compared < BYTES / 2 || getenv("GPUFERRY_ALL_RANKS")); /* which one test sets to no */
         expect_put(&ring, epoch);
         EXPECT_EQ(byte, stored(epoch, right));
     }
@@ -235,24 +262,44 @@ static void posts(void)
     close_large(&ring);
 }
 
-/* Each kind of write, far from the others. The window's unit is `unit`, and the datatype starts below its offset. */
-static void write_kinds(int unit, int targets_unit)
+static void begin_epoch(MPI_Win win, bool locking)
 {
-    enum { APART = 1 << 20 };
+    OK(locking ? MPI_Win_lock_all(0, win) : MPI_Win_fence(0, win));
+}
+
+static void end_epoch(MPI_Win win, bool locking)
+{
+    OK(locking ? MPI_Win_flush_all(win) : MPI_Win_fence(0, win));
+    if (!locking)
+        return;
+    OK(MPI_Barrier(MPI_COMM_WORLD));
+    OK(MPI_Win_sync(win));
+    OK(MPI_Win_unlock_all(win));
+}
+
+/*
+ * Each kind of write, far from the others. The window's unit is `unit`, and the datatype starts below its offset. Odd
+ * ranks expose `less`.
+ */
+static void write_kinds(bool locking, int unit, int targets_unit, size_t less)
+{
+    enum { APART = 960 * KIB };
     struct ring ring = {.kind = KIND_DEVICE, .memory = device_alloc(KIND_DEVICE, BYTES)};
     int ones[] = {1, 1}, zero = 0, old[2];
+    MPI_Aint size = BYTES - (rank % 2 ? (MPI_Aint)less : 0);
     MPI_Datatype straddling;
     expected = memset(realloc(expected, BYTES), 0, BYTES);
     device_copy(ring.memory, expected, BYTES);
-    OK(MPI_Win_create(ring.memory, BYTES, unit, MPI_INFO_NULL, MPI_COMM_WORLD, &ring.win));
+    OK(MPI_Win_create(ring.memory, size, unit, MPI_INFO_NULL, MPI_COMM_WORLD, &ring.win));
+    EXPECT_EQ(*(MPI_Aint *)ring_attribute(ring.win, MPI_WIN_SIZE), size);
     OK(MPI_Type_create_hindexed_block(2, 1, (MPI_Aint[]){-APART, APART}, MPI_INT, &straddling));
     OK(MPI_Type_commit(&straddling));
-    OK(MPI_Win_fence(0, ring.win));
+    begin_epoch(ring.win, locking);
     OK(MPI_Accumulate(ones, 2, MPI_INT, right, APART / targets_unit, 1, straddling, MPI_SUM, ring.win));
     OK(MPI_Fetch_and_op(ones, &old[0], MPI_INT, right, 4 * APART / targets_unit, MPI_SUM, ring.win));
     OK(MPI_Compare_and_swap(ones, &zero, &old[1], MPI_INT, right, 5 * APART / targets_unit, ring.win));
     OK(MPI_Put(ones, 1, MPI_INT, rank, 6 * APART / unit, 1, MPI_INT, ring.win));
-    OK(MPI_Win_fence(0, ring.win));
+    end_epoch(ring.win, locking);
     for (const int *at = (int[]){0, 2, 4, 5, 6, -1}; *at >= 0; at++)
         memcpy(expected + (size_t)*at * APART, ones, sizeof *ones);
     OK(MPI_Type_free(&straddling));
@@ -261,8 +308,33 @@ static void write_kinds(int unit, int targets_unit)
 
 static void operations(void)
 {
-    write_kinds(8, 8);
-    write_kinds(rank % 2 ? 4 : 16, right % 2 ? 4 : 16);
+    for (int locking = 0; locking < 2; locking++) {
+        write_kinds(locking, 8, 8, 0);
+        write_kinds(locking, 12, 12, 1000003);
+        write_kinds(locking, 1, 1, BYTES / 4);
+        write_kinds(locking, 32, 32, 0);
+        write_kinds(locking, rank % 2 ? 4 : 16, right % 2 ? 4 : 16, 0);
+    }
+}
+
+/* One write covers more stretches than one operation can tell of. None may reach the footprint. */
+static void long_write(void)
+{
+    enum { LONG = 40 * KIB * KIB };
+    struct ring ring = ring_open(KIND_DEVICE, LONG);
+    char *data = device_alloc(KIND_PAGEABLE, LONG);
+    pattern_write(data, 0, LONG, 50);
+    begin_epoch(ring.win, true);
+    EXPECT_CLASS(MPI_Put(data, 2, MPI_BYTE, right, LONG - 1, 2, MPI_BYTE, ring.win), MPI_ERR_RMA_RANGE);
+    EXPECT_CLASS(MPI_Get(data, 1, MPI_BYTE, right, LONG, 1, MPI_BYTE, ring.win), MPI_ERR_RMA_RANGE);
+    EXPECT_EQ(handled, 2);
+    handled = 0;
+    OK(MPI_Put(data + 1, LONG - 1, MPI_BYTE, right, 1, LONG - 1, MPI_BYTE, ring.win));
+    end_epoch(ring.win, true);
+    EXPECT_PATTERN_BETWEEN(ring.memory, 1, LONG, 50);
+    OK(MPI_Win_free(&ring.win));
+    device_free(KIND_DEVICE, ring.memory);
+    free(data);
 }
 
 /* With nothing changed, only the last granule is downloaded, which is not whole. */
@@ -305,6 +377,7 @@ int main(int argc, char **argv)
                                           {"hole", hole},
                                           {"posts", posts},
                                           {"operations", operations},
+                                          {"long-write", long_write},
                                           {"cost", cost},
                                           {"never-freed", never_freed}};
     EXPECT(argc > 1);

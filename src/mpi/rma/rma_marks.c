@@ -5,6 +5,7 @@
 #include "base/tuning.h"
 #include "mpi/core/lock.h"
 #include "mpi/core/progress.h"
+#include "mpi/datatype/type.h"
 #include "pack/digests.h"
 #include "real.h"
 
@@ -13,9 +14,12 @@ enum { WORDS = WINDOW_MARKS / 64 };
 struct rma_marks {
     MPI_Comm comm;
     MPI_Aint unit;
+    size_t largest;
     size_t stretch; /* a multiple of DIGEST_GRANULE */
     _Atomic uint64_t own[WORDS];
     uint64_t closed[WORDS], pool[WORDS];
+    struct rma_footprint footprint;
+    const volatile char *own_footprint;
 };
 
 static atomic_int open_count;
@@ -37,33 +41,75 @@ static bool copy_comm(MPI_Comm comm, MPI_Comm *copy)
     return made;
 }
 
-/* An origin knows neither a target's size nor its unit, so they go by the largest size, and need one unit. */
-struct rma_marks *rma_marks_open(MPI_Comm comm, size_t bytes, MPI_Aint unit, bool able)
+size_t rma_marks_room(size_t bytes)
+{
+    return bytes / WINDOW_SIZES_SPREAD + (size_t)(WINDOW_MARKS + 1) * FOOTPRINT_UNIT_MAX;
+}
+
+static void place_footprint(struct rma_marks *marks, size_t room, char *exposed, MPI_Aint *size)
+{
+    size_t unit = (size_t)marks->unit, units = (marks->largest + unit - 1) / unit, end = (units + WINDOW_MARKS) * unit;
+    if (unit > FOOTPRINT_UNIT_MAX || end > room)
+        return;
+    marks->footprint = (struct rma_footprint){.displacement = (MPI_Aint)units, .unit = (int)unit};
+    if (exposed) {
+        marks->own_footprint = memset(exposed + units * unit, 0, WINDOW_MARKS * unit);
+        *size = (MPI_Aint)end;
+    }
+}
+
+/*
+ * An origin knows neither a target's size nor its unit, so they go by the largest size, and need one unit. Host memory
+ * has no room for a footprint.
+ */
+struct rma_marks *rma_marks_open(MPI_Comm comm, char *exposed, MPI_Aint *size, MPI_Aint unit, bool able)
 {
     struct rma_marks *marks = able && open_count < MARKED_WINDOWS_MAX ? calloc(1, sizeof *marks) : NULL;
-    enum { UNABLE, BYTES, UNIT, NEGATED_UNIT, FIELDS };
-    int64_t most[FIELDS] = {!marks, (int64_t)bytes, bytes ? unit : 0, bytes ? -unit : INT64_MIN};
+    int64_t bytes = exposed ? *size : 0, room = exposed ? bytes + (int64_t)rma_marks_room((size_t)bytes) : 0;
+    enum { UNABLE, BYTES, UNIT, NEGATED_UNIT, NEGATED_ROOM, FIELDS };
+    int64_t most[FIELDS] = {!marks || unit <= 0, bytes, bytes ? unit : 0, bytes ? -unit : INT64_MIN,
+                            *size > 0 ? -room : INT64_MIN};
     progress_hand_over();
     if (real.Allreduce(MPI_IN_PLACE, most, FIELDS, MPI_INT64_T, MPI_MAX, comm) != MPI_SUCCESS || !marks ||
-        most[UNABLE] || (size_t)most[BYTES] < WINDOW_MARKS_MIN || most[UNIT] != -most[NEGATED_UNIT] ||
-        !copy_comm(comm, &marks->comm)) {
+        most[UNABLE] || (size_t)most[BYTES] < WINDOW_MARKS_MIN || most[UNIT] != -most[NEGATED_UNIT]) {
         free(marks);
         return NULL;
     }
     open_count++;
+    marks->comm = MPI_COMM_NULL;
     marks->unit = (MPI_Aint)most[UNIT];
+    marks->largest = (size_t)most[BYTES];
     marks->stretch =
-        ((size_t)most[BYTES] + WINDOW_MARKS * DIGEST_GRANULE - 1) / (WINDOW_MARKS * DIGEST_GRANULE) * DIGEST_GRANULE;
+        (marks->largest + WINDOW_MARKS * DIGEST_GRANULE - 1) / (WINDOW_MARKS * DIGEST_GRANULE) * DIGEST_GRANULE;
+    place_footprint(marks, (size_t)-most[NEGATED_ROOM], exposed, size);
     return marks;
+}
+
+bool rma_marks_connect(struct rma_marks *marks, MPI_Comm comm)
+{
+    MPI_Comm copy;
+    bool connected = copy_comm(comm, &copy);
+    if (connected)
+        marks->comm = copy;
+    else
+        rma_marks_close(marks);
+    return connected;
 }
 
 void rma_marks_close(struct rma_marks *marks)
 {
     if (!marks)
         return;
-    real.Comm_free(&marks->comm);
+    if (marks->comm != MPI_COMM_NULL)
+        real.Comm_free(&marks->comm);
+    rma_footprint_close(&marks->footprint);
     open_count--;
     free(marks);
+}
+
+bool rma_marks_have_footprint(const struct rma_marks *marks)
+{
+    return marks && marks->footprint.displacement;
 }
 
 static int mark_at(const struct rma_marks *marks, __int128 offset)
@@ -73,16 +119,42 @@ static int mark_at(const struct rma_marks *marks, __int128 offset)
                                                                : (int)((size_t)offset / marks->stretch);
 }
 
-/* From the first byte to the last, gaps and all. */
-void rma_marks_set(struct rma_marks *marks, MPI_Aint offset, MPI_Count count, MPI_Datatype type)
+/* The first byte and the last, with any gaps between. False if there is none. */
+static bool find_bytes(const struct rma_marks *marks, MPI_Aint offset, MPI_Count count, MPI_Datatype type,
+                       __int128 *first, __int128 *last)
 {
     MPI_Count lower, extent, true_lower, true_extent;
-    if (count <= 0 || PMPI_Type_get_extent_x(type, &lower, &extent) != MPI_SUCCESS ||
+    if (count <= 0 || !type_is_set(type) || PMPI_Type_get_extent_x(type, &lower, &extent) != MPI_SUCCESS ||
         PMPI_Type_get_true_extent_x(type, &true_lower, &true_extent) != MPI_SUCCESS || true_extent <= 0)
-        return;
+        return false;
     __int128 start = (__int128)offset * marks->unit + true_lower, stride = (__int128)(count - 1) * extent;
-    int first = mark_at(marks, start + (stride < 0 ? stride : 0));
-    int last = mark_at(marks, start + (stride > 0 ? stride : 0) + true_extent - 1);
+    *first = start + (stride < 0 ? stride : 0);
+    *last = start + (stride > 0 ? stride : 0) + true_extent - 1;
+    return true;
+}
+
+bool rma_marks_overrun(const struct rma_marks *marks, MPI_Aint offset, MPI_Count count, MPI_Datatype type)
+{
+    __int128 first, last;
+    return find_bytes(marks, offset, count, type, &first, &last) && last >= (__int128)marks->largest;
+}
+
+int rma_marks_announce(struct rma_marks *marks, MPI_Win win, int rank, bool accumulates, MPI_Aint offset,
+                       MPI_Count count, MPI_Datatype type)
+{
+    __int128 first, last;
+    return find_bytes(marks, offset, count, type, &first, &last)
+               ? rma_footprint_extend(&marks->footprint, win, rank, accumulates, mark_at(marks, first),
+                                      mark_at(marks, last))
+               : MPI_SUCCESS;
+}
+
+void rma_marks_set(struct rma_marks *marks, MPI_Aint offset, MPI_Count count, MPI_Datatype type)
+{
+    __int128 first_byte, last_byte;
+    if (!find_bytes(marks, offset, count, type, &first_byte, &last_byte))
+        return;
+    int first = mark_at(marks, first_byte), last = mark_at(marks, last_byte);
     for (int word = first / 64; word <= last / 64; word++)
         marks->own[word] |= (word == first / 64 ? UINT64_MAX << first % 64 : UINT64_MAX) &
                             (word == last / 64 ? UINT64_MAX >> (63 - last % 64) : UINT64_MAX);
@@ -107,10 +179,10 @@ void rma_marks_pool(struct rma_marks *marks)
         marks->pool[word] |= pooled ? words[word] : UINT64_MAX;
 }
 
-bool rma_marks_cover(const struct rma_marks *marks, size_t offset)
+bool rma_marks_cover(const struct rma_marks *marks, bool in_fence, size_t offset)
 {
     size_t mark = offset / marks->stretch;
-    return marks->pool[mark / 64] >> mark % 64 & 1;
+    return marks->pool[mark / 64] >> mark % 64 & 1 || (!in_fence && marks->own_footprint[mark * (size_t)marks->unit]);
 }
 
 void rma_marks_empty(struct rma_marks *marks)

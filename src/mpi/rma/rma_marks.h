@@ -1,7 +1,7 @@
 /*
  * Which stretches of a separate window may have been written, where every rank runs gpuferry. Each origin marks those
- * that it writes at any target, and at a fence the ranks pool their marks. No other synchronisation can have them: its
- * origins would have to wait for their targets, or a write could be seen before its mark.
+ * that it writes at any target, and at a fence the ranks pool their marks. No other synchronisation has all of them
+ * together, so those go by the footprint.
  */
 #ifndef GPUFERRY_MPI_RMA_RMA_MARKS_H
 #define GPUFERRY_MPI_RMA_RMA_MARKS_H
@@ -10,16 +10,35 @@
 #include <stdbool.h>
 #include <stddef.h>
 
+#include "mpi/rma/rma_footprint.h"
+
 struct rma_marks;
 
+/* What a public copy of that size should have behind it. The footprint starts behind the largest of them all. */
+size_t rma_marks_room(size_t bytes);
+
 /*
- * Follows the making of a window, on every rank of a communicator that votes. `bytes` is the size of this rank's
- * separate copy, if it has one, and `able` whether it can keep the result. NULL on all ranks, or on none.
+ * Comes before the making of a window, on every rank of a communicator that votes. `exposed` is this rank's public
+ * copy, if it has one, and `able` whether it can keep the result. NULL on all ranks, or on none. `*size` is raised to
+ * what the MPI should be given.
  */
-struct rma_marks *rma_marks_open(MPI_Comm comm, size_t bytes, MPI_Aint unit, bool able);
+struct rma_marks *rma_marks_open(MPI_Comm comm, char *exposed, MPI_Aint *size, MPI_Aint unit, bool able);
+
+/* Follows once the window is made. If it is false, as on all ranks then, the marks have been closed. */
+bool rma_marks_connect(struct rma_marks *marks, MPI_Comm comm);
 
 /* It takes NULL. */
 void rma_marks_close(struct rma_marks *marks);
+
+/* It takes NULL. The next two are only for a window that has one. */
+bool rma_marks_have_footprint(const struct rma_marks *marks);
+
+/* Whether an operation runs past every rank's data. The MPI would let it reach the footprint. */
+bool rma_marks_overrun(const struct rma_marks *marks, MPI_Aint offset, MPI_Count count, MPI_Datatype type);
+
+/* Comes before an operation that writes there outside a fence's epoch: see rma_footprint_extend. */
+int rma_marks_announce(struct rma_marks *marks, MPI_Win win, int rank, bool accumulates, MPI_Aint offset,
+                       MPI_Count count, MPI_Datatype type);
 
 /* Follows an operation that writes there, in any thread. */
 void rma_marks_set(struct rma_marks *marks, MPI_Aint offset, MPI_Count count, MPI_Datatype type);
@@ -27,7 +46,9 @@ void rma_marks_set(struct rma_marks *marks, MPI_Aint offset, MPI_Count count, MP
 /* Before a fence and after it, on every rank. The pool then holds all that has been written since it was emptied. */
 void rma_marks_close_epoch(struct rma_marks *marks);
 void rma_marks_pool(struct rma_marks *marks);
-bool rma_marks_cover(const struct rma_marks *marks, size_t offset);
 void rma_marks_empty(struct rma_marks *marks);
+
+/* Whether that place of this rank's copy is in the pool or, unless this is `in_fence`, in the footprint. */
+bool rma_marks_cover(const struct rma_marks *marks, bool in_fence, size_t offset);
 
 #endif

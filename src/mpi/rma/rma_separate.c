@@ -30,12 +30,12 @@ static enum status download(struct rma_separate *copy, size_t first, size_t byte
     return status == STATUS_OK ? buffer_finish(&copy->device) : status;
 }
 
-enum status rma_separate_open(struct buffer *device, struct rma_separate *copy)
+enum status rma_separate_open(struct buffer *device, size_t room, struct rma_separate *copy)
 {
     /* Aligned even if the application's memory is not: MPICH 4.0 over UCX rounds a window's base down to 16 bytes. */
     void *memory = NULL;
     *copy = (struct rma_separate){.device = *device, .shadow = malloc(device->bytes)};
-    enum status status = copy->shadow && posix_memalign(&memory, LINE, device->bytes) == 0
+    enum status status = copy->shadow && posix_memalign(&memory, LINE, device->bytes + room) == 0
                              ? download(copy, 0, device->bytes, copy->shadow)
                              : status_no_memory("the host copy of a window");
     if (status != STATUS_OK) {
@@ -225,6 +225,7 @@ enum status rma_separate_merge(struct rma_separate *copy, enum merge merge, size
 
 struct suspicion {
     const struct rma_marks *marks;
+    bool in_fence;
     const struct digests *digests; /* NULL if they were not compared */
     bool publishes;
 };
@@ -232,14 +233,16 @@ struct suspicion {
 static unsigned suspect(const struct suspicion *suspicion, size_t offset)
 {
     bool stored = suspicion->publishes && (!suspicion->digests || digests_differ(suspicion->digests, offset));
-    return (stored ? STORED : 0) | (!suspicion->marks || rma_marks_cover(suspicion->marks, offset) ? UPDATED : 0);
+    return (stored ? STORED : 0) |
+           (!suspicion->marks || rma_marks_cover(suspicion->marks, suspicion->in_fence, offset) ? UPDATED : 0);
 }
 
 enum status rma_separate_merge_changes(struct rma_separate *copy, enum merge merge, const struct rma_marks *marks,
-                                       struct account *account)
+                                       bool in_fence, struct account *account)
 {
     buffer_charge(&copy->device, account);
-    struct suspicion suspicion = {marks, NULL, merge == MERGE_BOTH};
+    struct suspicion suspicion = {in_fence || rma_marks_have_footprint(marks) ? marks : NULL, in_fence, NULL,
+                                  merge == MERGE_BOTH};
     size_t conflict = NO_CONFLICT, end = copy->device.bytes;
     enum status status = check_backing(copy);
     if (status == STATUS_OK && suspicion.publishes && (status = buffer_await_application(&copy->device)) == STATUS_OK &&

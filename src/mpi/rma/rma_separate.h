@@ -26,8 +26,8 @@ enum merge {
     MERGE_UPDATES, /* remote updates alone, in a call that has just published the stores */
 };
 
-/* Takes over `device`, which is contiguous, unless it fails. */
-enum status rma_separate_open(struct buffer *device, struct rma_separate *copy);
+/* Takes over `device`, which is contiguous, unless it fails. The public copy gets so much `room` behind it. */
+enum status rma_separate_open(struct buffer *device, size_t room, struct rma_separate *copy);
 void rma_separate_close(struct rma_separate *copy);
 
 /* False once the application has freed the memory. */
@@ -43,8 +43,8 @@ bool rma_separate_ahead(const struct rma_separate *copy);
 enum status rma_separate_merge(struct rma_separate *copy, enum merge merge, size_t first, size_t end,
                                struct account *account);
 
-/* The same for the whole window, less what can be told to be unchanged. With `marks`, only those count as updated. */
+/* The same for the whole window, less what can be told to be unchanged. It takes NULL for `marks`. */
 enum status rma_separate_merge_changes(struct rma_separate *copy, enum merge merge, const struct rma_marks *marks,
-                                       struct account *account);
+                                       bool in_fence, struct account *account);
 
 #endif

@@ -17,6 +17,7 @@ struct creation {
     bool large;
     void *base;
     MPI_Aint size, unit;
+    MPI_Aint exposed_size; /* with a footprint it is larger */
     MPI_Info info;
     struct rma_vote vote;
     struct buffer device; /* all zeros unless the memory is on a device */
@@ -68,6 +69,12 @@ static bool try_mapping(struct creation *creation)
     return false;
 }
 
+static bool may_have_marks(const struct creation *creation)
+{
+    const struct communicator *comm = comm_find(creation->vote.comm);
+    return comm && comm->hierarchy.votes;
+}
+
 /* The record, if one is needed, takes over the device buffer. */
 static enum status go_unmapped(struct creation *creation)
 {
@@ -78,9 +85,10 @@ static enum status go_unmapped(struct creation *creation)
     struct window *window = window_new();
     if (!window)
         return status_no_memory("a window's record");
+    size_t room = may_have_marks(creation) ? rma_marks_room(creation->device.bytes) : 0;
     if (creation->managed) {
         window->managed = creation->device;
-    } else if ((status = rma_separate_open(&creation->device, &window->copy)) != STATUS_OK) {
+    } else if ((status = rma_separate_open(&creation->device, room, &window->copy)) != STATUS_OK) {
         window_release(window);
         return status;
     }
@@ -94,7 +102,7 @@ static int create(const struct creation *creation, MPI_Win *win)
     const struct window *window = creation->window;
     bool mapped = window && rma_is_mapped(&window->mapped);
     void *base = mapped ? rma_anchor : window && window->copy.exposed ? window->copy.exposed : creation->base;
-    MPI_Aint size = mapped ? RMA_ANCHOR_BYTES : creation->size;
+    MPI_Aint size = mapped ? RMA_ANCHOR_BYTES : creation->exposed_size;
     MPI_Comm comm = creation->vote.comm;
     return creation->large ? real.Win_create_c(base, size, creation->unit, creation->info, comm, win)
                            : real.Win_create(base, size, (int)creation->unit, creation->info, comm, win);
@@ -104,23 +112,38 @@ static void give_up(void *state)
 {
     struct creation *creation = state;
     rma_vote_close(&creation->vote, MPI_ERR_OTHER);
-    if (creation->window)
+    if (creation->window) {
+        rma_marks_close(creation->window->marks);
         window_release(creation->window);
+    }
 }
 
 /* A rank with host memory needs a record too, if it is to mark its writes. */
 static void open_marks(struct creation *creation)
 {
-    const struct communicator *comm = comm_find(creation->vote.comm);
-    if (!comm || !comm->hierarchy.votes)
+    creation->exposed_size = creation->size;
+    if (!may_have_marks(creation))
         return;
     struct window *window = creation->window ? creation->window : window_new();
-    struct rma_marks *marks =
-        rma_marks_open(creation->vote.comm, window ? window->copy.device.bytes : 0, creation->unit, window);
+    struct rma_marks *marks = rma_marks_open(creation->vote.comm, window ? window->copy.exposed : NULL,
+                                             &creation->exposed_size, creation->unit, window);
     if (window && marks)
         (creation->window = window)->marks = marks;
     else if (window && !creation->window)
         window_release(window);
+}
+
+/* Only now, since the window may need the MPI's last communicator. */
+static void connect_marks(struct creation *creation)
+{
+    struct window *window = creation->window;
+    if (!window || !window->marks || rma_marks_connect(window->marks, creation->vote.comm))
+        return;
+    window->marks = NULL;
+    if (!window_on_device(window)) {
+        window_release(window);
+        creation->window = NULL;
+    }
 }
 
 static void enter(const struct creation *creation, MPI_Win win)
@@ -136,7 +159,10 @@ static void enter(const struct creation *creation, MPI_Win win)
     if (window->copy.exposed)
         message_log(LOG_INFO, "the window on %ld bytes of device memory at %p is MPI_WIN_SEPARATE%s",
                     (long)window->size, window->base,
-                    window->marks ? ", and a fence compares only what its peers mark" : "");
+                    rma_marks_have_footprint(window->marks)
+                        ? ", and each synchronisation compares only what its peers mark"
+                    : window->marks ? ", and a fence compares only what its peers mark"
+                                    : "");
     window_table_busy++;
     window_enter(window, win);
 }
@@ -162,13 +188,14 @@ int window_create(bool large, void *base, MPI_Aint size, MPI_Aint unit, MPI_Info
         creation.size = 0;
     }
 
+    open_marks(&creation);
     UNDO_IF_THROWN(give_up, &creation, rc = create(&creation, win));
     if (rc != MPI_SUCCESS) {
         give_up(&creation);
         return rc;
     }
     rma_vote_close(&creation.vote, rc);
-    open_marks(&creation);
+    connect_marks(&creation);
     if (creation.window)
         enter(&creation, *win);
     return error_class ? error_raise_class(comm, error_class) : rc;

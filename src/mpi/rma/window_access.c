@@ -83,7 +83,22 @@ static int run_unmapped(struct window_access *access)
     return staged ? run_staged(access, sides) : access->invoke(access);
 }
 
-/* A mark that came before its write could be used up by another thread's fence. */
+static bool writes(const struct window_access *call)
+{
+    return !call->only_reads && call->op != MPI_NO_OP;
+}
+
+static int extend_footprint(struct window *window, const struct window_access *call)
+{
+    if (rma_marks_overrun(window->marks, call->offset, call->target_count, call->target_type))
+        return window_raise(call->win, MPI_ERR_RMA_RANGE);
+    return writes(call) && (window->locks > 0 || window->started)
+               ? rma_marks_announce(window->marks, call->win, call->rank, call->typed, call->offset, call->target_count,
+                                    call->target_type)
+               : MPI_SUCCESS;
+}
+
+/* A fence's mark that came before its write could be used up by another thread's fence. */
 int window_access_examine(const struct window_access *call)
 {
     if (call->rank == MPI_PROC_NULL || call->win == MPI_WIN_NULL)
@@ -95,8 +110,10 @@ int window_access_examine(const struct window_access *call)
     int rc;
     if (window && rma_is_mapped(&window->mapped) && rma_access(window, &access, &rc))
         return rc;
+    if (window && rma_marks_have_footprint(window->marks) && (rc = extend_footprint(window, call)) != MPI_SUCCESS)
+        return rc;
     rc = pointer_devices_possible() ? run_unmapped(&access) : call->invoke(call);
-    if (rc == MPI_SUCCESS && window && window->marks && !call->only_reads && call->op != MPI_NO_OP)
+    if (rc == MPI_SUCCESS && window && window->marks && writes(call))
         rma_marks_set(window->marks, call->offset, call->target_count, call->target_type);
     return rc;
 }

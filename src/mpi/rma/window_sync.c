@@ -23,13 +23,13 @@ struct sync {
     struct window *window; /* NULL if there is nothing to do */
     unsigned long long mark;
     int error_class;
-    struct rma_marks *marks; /* in a fence */
+    bool in_fence;
     struct account *account; /* from its first merge to its end */
 };
 
 static struct sync begin(MPI_Win win, struct window *window)
 {
-    return (struct sync){win, window, window ? window_pending_mark(window) : 0, MPI_SUCCESS, NULL, NULL};
+    return (struct sync){win, window, window ? window_pending_mark(window) : 0, MPI_SUCCESS, false, NULL};
 }
 
 static bool copied(const struct sync *sync)
@@ -74,7 +74,7 @@ static void merge(struct sync *sync, enum merge kind)
         return;
     }
     pthread_mutex_lock(&window->mutex);
-    enum status status = rma_separate_merge_changes(&window->copy, kind, sync->marks, sync->account);
+    enum status status = rma_separate_merge_changes(&window->copy, kind, window->marks, sync->in_fence, sync->account);
     pthread_mutex_unlock(&window->mutex);
     sync->error_class = window_merge_class(status);
 }
@@ -124,20 +124,21 @@ int window_complete_all(int (*call)(MPI_Win), MPI_Win win)
 int window_fence(int assertion, MPI_Win win)
 {
     struct sync sync = begin(win, window_find_busy(win));
-    sync.marks = sync.window ? sync.window->marks : NULL;
+    struct rma_marks *marks = sync.window ? sync.window->marks : NULL;
+    sync.in_fence = true;
     merge(&sync, MERGE_BOTH);
-    if (sync.marks)
-        rma_marks_close_epoch(sync.marks);
+    if (marks)
+        rma_marks_close_epoch(marks);
     int rc = real.Win_fence(honest(&sync, assertion), win);
     complete(&sync, rc, WINDOW_EVERY_RANK);
     if (rc != MPI_SUCCESS)
         return end(&sync, rc);
     rma_epoch_fence(sync.window, assertion);
-    if (sync.marks)
-        rma_marks_pool(sync.marks);
+    if (marks)
+        rma_marks_pool(marks);
     merge(&sync, MERGE_UPDATES);
-    if (sync.marks && !sync.error_class)
-        rma_marks_empty(sync.marks);
+    if (marks && !sync.error_class)
+        rma_marks_empty(marks);
     return end(&sync, rc);
 }
 
@@ -154,15 +155,21 @@ int window_post(MPI_Group group, int assertion, MPI_Win win)
 int window_start(MPI_Group group, int assertion, MPI_Win win)
 {
     int rc = real.Win_start(group, assertion, win);
-    if (rc == MPI_SUCCESS)
-        rma_epoch_start(window_find_busy(win), group);
+    struct window *window = rc == MPI_SUCCESS ? window_find_busy(win) : NULL;
+    if (window)
+        window->started = true;
+    rma_epoch_start(window, group);
     return rc;
 }
 
 int window_complete(MPI_Win win)
 {
-    rma_epoch_complete(window_find_busy(win));
-    return window_complete_all(real.Win_complete, win);
+    struct window *window = window_find_busy(win);
+    rma_epoch_complete(window);
+    int rc = window_complete_all(real.Win_complete, win);
+    if (window && rc == MPI_SUCCESS)
+        window->started = false;
+    return rc;
 }
 
 int window_wait(MPI_Win win)

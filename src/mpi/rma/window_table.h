@@ -16,7 +16,8 @@
 struct window {
     MPI_Win handle;
     atomic_int references;
-    atomic_int locks; /* passive-target epochs that this process has open */
+    atomic_int locks;    /* passive-target epochs that this process has open */
+    atomic_bool started; /* it is between MPI_Win_start and MPI_Win_complete; known only with marks */
 
     /* Guards the rest. It is held while data moves to the device, but never across a call of the MPI. */
     pthread_mutex_t mutex;
