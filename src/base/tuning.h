@@ -276,8 +276,12 @@
 /* Each look for an order is a trip over the bus, so a round of them takes about 30 microseconds. */
 #define WAITER_LOOKS 24
 
-/* It leaves after so many orders, and one launch is left out: another thread, or a chore, may want the GPU idle. */
+/*
+ * Another thread, or a chore, may want the GPU idle. So it leaves after so many orders, and then one launch is left
+ * out, as it is after so many launches.
+ */
 #define WAITER_ORDERS_MAX 64
+#define WAITER_LAUNCHES_MAX 64
 
 /* A download's fence is asked about this often, which takes as long as making it by a copy instead. */
 #define WAITER_FENCE_QUESTIONS 8

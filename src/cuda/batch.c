@@ -182,11 +182,11 @@ static bool has_free_cores(struct cuda_context *cuda)
     return idle;
 }
 
-static size_t most_for(const struct cuda_context *cuda, enum batch_path path)
+static size_t most_for(struct cuda_context *cuda, enum batch_path path)
 {
     if (path == BATCH_FROM_BOUNCE && expecting_more)
         return BATCH_FROM_BOUNCE_MAX;
-    if (path == BATCH_FROM_BOUNCE && waiter_is_out(cuda))
+    if (path == BATCH_FROM_BOUNCE && waiter_is_ready(cuda))
         return WAITER_BYTES_MAX;
     return path == BATCH_FROM_PEER ? BATCH_FROM_PEER_MAX : BATCH_HOST_MAX;
 }
@@ -238,6 +238,11 @@ bool batch_add(struct cuda_context *cuda, enum batch_path path, struct move move
     cuda->queued++;
     spinlock_drop(&cuda->lock);
     return true;
+}
+
+bool batch_has_copies_kernel(struct cuda_context *cuda)
+{
+    return kernel_ready(cuda, &copies_kernel);
 }
 
 bool batch_has_shapes_kernel(struct cuda_context *cuda)

@@ -47,6 +47,9 @@ bool batch_add(struct cuda_context *cuda, enum batch_path path, struct move move
 enum status batch_launch_behind(struct cuda_context *cuda, const struct kernel *kernel, size_t items,
                                 struct ring *argument);
 
+/* Whether the kernel is ready that a batch of plain copies needs, even if the waiter is to make them. */
+bool batch_has_copies_kernel(struct cuda_context *cuda);
+
 /* Whether the kernel for shapes is ready, and one such move by itself, in the order of the stream. */
 bool batch_has_shapes_kernel(struct cuda_context *cuda);
 enum status batch_move_alone(struct cuda_context *cuda, struct move move, const struct move_shape *shape);

@@ -20,6 +20,7 @@ struct waiter {
     bool leaving;       /* it takes no order after that */
     bool trusted;       /* the driver has said that the GPU had room for it */
     bool unavailable;
+    unsigned launches;
     unsigned served;             /* orders, since its launch */
     unsigned debt, skips;        /* what launches in vain have cost, in orders; after another, so many are left out */
     unsigned refusals;           /* in a row, because the GPU was busy */

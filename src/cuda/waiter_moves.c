@@ -131,31 +131,43 @@ static void launch(struct cuda_context *cuda, bool trusted, uint64_t submissions
     if (waiter_start(cuda, WAITER_MOVES, &kernel, WAITER_THREADS)) {
         waiter->trusted = trusted;
         waiter->submissions = submissions;
+        waiter->skips += ++waiter->launches % WAITER_LAUNCHES_MAX == 0;
         own.cuda = cuda;
     }
     spinlock_drop(&cuda->lock);
 }
 
+/* The thread that launched the last one may never look at it again. */
+static bool is_due(struct cuda_context *cuda)
+{
+    spinlock_take(&cuda->lock);
+    bool waiting = is_waiting(waiter_of(cuda));
+    spinlock_drop(&cuda->lock);
+    return !waiting && waiter_is_due(cuda, WAITER_MOVES);
+}
+
 bool waiter_is_wanted(struct cuda_context *cuda)
 {
+    waiter_attend();
     return waiter_of(cuda)->wanted && !own.cuda && may_launch(cuda);
 }
 
 void waiter_launch(struct cuda_context *cuda)
 {
     uint64_t submissions = submissions_ended();
-    if (waiter_is_due(cuda, WAITER_MOVES) && cuda_idle_but_for_shim(cuda) && kernel_ready(cuda, &kernel))
+    if (is_due(cuda) && cuda_idle_but_for_shim(cuda) && kernel_ready(cuda, &kernel))
         launch(cuda, true, submissions);
 }
 
 /* A count of 0 may mean that the hooks see nothing. */
 bool waiter_found_room(struct cuda_context *cuda)
 {
-    const struct waiter *waiter = waiter_of(cuda);
+    struct waiter *waiter = waiter_of(cuda);
     if (own.cuda != cuda)
         return false;
     spinlock_take(&cuda->lock);
-    bool found = has_started(waiter) && waiter->submissions && waiter->submissions == submissions_begun();
+    bool found =
+        is_waiting(waiter) && has_started(waiter) && waiter->submissions && waiter->submissions == submissions_begun();
     spinlock_drop(&cuda->lock);
     return found;
 }
@@ -188,8 +200,10 @@ static bool finish_download(struct cuda_context *cuda)
     return done;
 }
 
-static bool is_ready(struct cuda_context *cuda)
+bool waiter_is_ready(struct cuda_context *cuda)
 {
+    if (!cuda || own.cuda != cuda)
+        return false;
     spinlock_take(&cuda->lock);
     bool ready = takes_orders(waiter_of(cuda));
     spinlock_drop(&cuda->lock);
@@ -205,7 +219,7 @@ static bool download_by_order(struct cuda_context *cuda, void *to, const struct 
 {
     struct waiter *waiter = waiter_of(cuda);
     struct move move = {.from = (uintptr_t)from, .bytes = bytes};
-    if (!is_ready(cuda) || memory->kind == MEMORY_MANAGED || !memory_holds(memory, move.from, bytes) ||
+    if (!waiter_is_ready(cuda) || memory->kind == MEMORY_MANAGED || !memory_holds(memory, move.from, bytes) ||
         pointer_is_virtual(memory, move.from) || !(move.to = kernel_address(cuda, to, bytes)))
         return false;
     move.word = move_word_for(&move);
@@ -240,7 +254,7 @@ static bool seems_idle(struct cuda_context *cuda)
 static bool is_worth_launching(struct cuda_context *cuda)
 {
     return (!own.cuda || own.cuda == cuda) && may_launch(cuda) && cuda->identity.concurrent_managed_access &&
-           cuda_sees_every_stream() && waiter_is_due(cuda, WAITER_MOVES) && seems_idle(cuda) &&
+           cuda_sees_every_stream() && is_due(cuda) && seems_idle(cuda) && batch_has_copies_kernel(cuda) &&
            kernel_ready(cuda, &kernel);
 }
 
@@ -248,7 +262,7 @@ bool waiter_download(struct cuda_context *cuda, void *to, const struct memory *m
                      bool followed, enum status *status)
 {
     *status = STATUS_OK;
-    if (own.cuda == cuda && download_by_order(cuda, to, memory, from, bytes))
+    if (download_by_order(cuda, to, memory, from, bytes))
         return true;
     if (!fence_can_download(cuda))
         return false;
@@ -263,11 +277,6 @@ bool waiter_download(struct cuda_context *cuda, void *to, const struct memory *m
     return true;
 }
 
-bool waiter_is_out(const struct cuda_context *cuda)
-{
-    return cuda && own.cuda == cuda;
-}
-
 void waiter_keep(void)
 {
     own.kept = own.cuda != NULL;
@@ -277,28 +286,32 @@ void waiter_attend(void)
 {
     if (!own.left_running)
         return;
+    struct cuda_context *cuda = own.cuda;
     own.left_running = false;
-    spinlock_take(&own.cuda->lock);
-    is_waiting(waiter_of(own.cuda));
-    set_attended(waiter_of(own.cuda), true);
-    spinlock_drop(&own.cuda->lock);
+    spinlock_take(&cuda->lock);
+    if (is_waiting(waiter_of(cuda)))
+        set_attended(waiter_of(cuda), true);
+    else
+        own.cuda = NULL;
+    spinlock_drop(&cuda->lock);
 }
 
 void waiter_end_call(void)
 {
     struct cuda_context *cuda = own.cuda;
+    bool kept = own.kept;
+    own.kept = false;
     if (!cuda)
         return;
     struct waiter *waiter = waiter_of(cuda);
     spinlock_take(&cuda->lock);
-    own.left_running = own.kept && is_waiting(waiter);
+    own.left_running = kept && is_waiting(waiter);
     if (own.left_running)
         set_attended(waiter, false);
     else if (send_away(waiter))
         waiter_await_end(cuda, waiter);
     spinlock_drop(&cuda->lock);
     own.cuda = own.left_running ? cuda : NULL;
-    own.kept = false;
 }
 
 bool waiter_order(struct cuda_context *cuda, const struct move_list *list)

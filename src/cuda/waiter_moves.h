@@ -18,7 +18,7 @@ bool waiter_is_wanted(struct cuda_context *cuda);
 /* Launches one for this call, unless the latest were launched in vain or the GPU has other work. */
 void waiter_launch(struct cuda_context *cuda);
 
-/* Whether this thread's has started, and the application has queued nothing since: if so, a kernel finds room. */
+/* Whether this thread's is running, and the application has queued nothing since: if so, a kernel finds room. */
 bool waiter_found_room(struct cuda_context *cuda);
 
 /*
@@ -29,8 +29,8 @@ bool waiter_found_room(struct cuda_context *cuda);
 bool waiter_download(struct cuda_context *cuda, void *to, const struct memory *memory, const void *from, size_t bytes,
                      bool followed, enum status *status);
 
-/* Whether this thread has launched one there, which may still be running. */
-bool waiter_is_out(const struct cuda_context *cuda);
+/* Whether this thread has one there that would take an order. It takes NULL. */
+bool waiter_is_ready(struct cuda_context *cuda);
 
 /* For a call that only starts a message: this thread's stays for the next call, but not for long. */
 void waiter_keep(void);

@@ -16,7 +16,7 @@
 #include "node/shared_window.h"
 
 /* Raise with any change to this layout or to what its fields mean. Ranks that differ in it never meet. */
-#define SHARED_PROTOCOL 9
+#define SHARED_PROTOCOL 10
 
 enum { LOCAL_RANKS_MAX = 1024, RECORD_BITS = 20, RECORDS_MAX = (1 << RECORD_BITS) - 1, GRANTS_MAX = 256 };
 enum { BALLOT_BOXES = 1024, BOARD_ROWS = 512, BOARD_COLUMNS = 8 };
@@ -52,6 +52,7 @@ struct directory {
 
     /* The GPU that each local rank last used: a hash of its UUID, with bit 0 set under MPS. Zero for none. */
     _Atomic uint64_t gpus[LOCAL_RANKS_MAX];
+    atomic_bool changed_gpu[LOCAL_RANKS_MAX]; /* it has used another before */
 
     struct spinlock window_tallies_lock;
     struct window_tally window_tallies[WINDOW_VOTES_MAX];

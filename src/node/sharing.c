@@ -63,14 +63,16 @@ static bool is_time_sliced(uint64_t gpu, int local_rank)
 
 /*
  * Under MPS, another client's kernel keeps its cores until it ends, and a rank's may be waiting for this one. Drivers
- * before CUDA 12.3 do not report MPS, so no rank may share the GPU in any way.
+ * before CUDA 12.3 do not report MPS, so no rank may share the GPU in any way. The directory has only each
+ * rank's latest GPU.
  */
 static bool is_exclusive(uint64_t gpu)
 {
     if (crowd > 1)
         return false;
     for (int other = 0; other < segment.seated; other++)
-        if (other != segment.self && (!sharing_has_gpu(other) || sharing_same_gpu(gpu, sharing_gpu_of(other))))
+        if (other != segment.self && (!sharing_has_gpu(other) || sharing_same_gpu(gpu, sharing_gpu_of(other)) ||
+                                      (gpu & UNDER_MPS && segment.directory->changed_gpu[other])))
             return false;
     return true;
 }
@@ -89,8 +91,11 @@ static void log_change(bool time_sliced, bool mps, bool exclusive)
 void sharing_note(struct cuda_context *cuda)
 {
     uint64_t gpu = sharing_gpu_name(cuda);
-    if (segment.seated && sharing_gpu_of(segment.self) != gpu)
+    if (segment.seated && sharing_gpu_of(segment.self) != gpu) {
+        if (sharing_has_gpu(segment.self))
+            segment.directory->changed_gpu[segment.self] = true;
         segment.directory->gpus[segment.self] = gpu;
+    }
     bool time_sliced = is_time_sliced(gpu, segment.self);
     if (time_sliced != cuda_time_sliced(cuda))
         cuda_set_time_sliced(cuda, time_sliced);

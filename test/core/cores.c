@@ -1,7 +1,8 @@
 /*
  * A kernel waits for room on a GPU that another process has filled, and a plain copy does not. So small messages to and
  * from slots, and from another GPU, take a kernel only where no other rank can be using the GPU.
- * Usage: cores kernels|copies [awake]. Ranks 0 and 1 exchange the messages, and a third may pass device memory once.
+ * Usage: cores kernels|copies [awake|moving]. Ranks 0 and 1 exchange the messages, and a third may pass device memory
+ * once; if it is `moving`, first on the GPU of rank 0.
  */
 #include "support/device.h"
 #include "support/mpi_test.h"
@@ -63,6 +64,12 @@ int main(int argc, char **argv)
     device_start(rank);
     in = device_alloc(KIND_DEVICE, BYTES);
     OK(MPI_Comm_split(WORLD, rank / 2, 0, &pair));
+    if (rank == 2 && argc > 2 && strcmp(argv[2], "moving") == 0) {
+        device_start(0);
+        OK(MPI_Sendrecv_replace(device_alloc(KIND_DEVICE, BYTES), BYTES, MPI_BYTE, rank, 0, rank, 0, WORLD,
+                                MPI_STATUS_IGNORE));
+        device_start(rank);
+    }
     if (rank == 2 && argc > 2)
         OK(MPI_Sendrecv_replace(in, BYTES, MPI_BYTE, rank, 0, rank, 0, WORLD, MPI_STATUS_IGNORE));
     OK(MPI_Barrier(WORLD));

@@ -6,6 +6,7 @@
 
 #include "base/settings.h"
 #include "base/tuning.h"
+#include "cuda/kernel.h"
 #include "cuda/pin.h"
 #include "cuda/pool.h"
 #include "cuda/units.h"
@@ -246,7 +247,29 @@ static void sparse_blocks_stay_empty(void)
     EXPECT(resident[0] & 1 && !(resident[1] & 1));
 }
 
+static void kernel_addresses(void)
+{
+    struct cuda_context *cuda = start_gpu();
+    struct pool_block block;
+    OK(pool_take(cuda, MIB, &block));
+    char *data = block.data;
+    EXPECT(kernel_address(cuda, data, MIB));
+    EXPECT_EQ(kernel_address(cuda, data + 100, 1), kernel_address(cuda, data, 1) + 100);
+    EXPECT(!kernel_address(cuda, data + 1, MIB));
+    pool_give(&block);
+    pool_trim();
+    EXPECT(!kernel_address(cuda, data, 1));
+
+    OK(pool_take(cuda, MIB, &block));
+    EXPECT(kernel_address(cuda, block.data, 1));
+    OK(cuDevicePrimaryCtxReset(0));
+    EXPECT(!kernel_address(cuda, block.data, 1));
+    EXPECT(!kernel_address(start_gpu(), block.data, 1));
+    pool_give(&block);
+}
+
 const struct named_case pool_cases[] = {
+    {"kernel-addresses", kernel_addresses},
     {"sparse", sparse_blocks_stay_empty},
     {"slack", overruns_land_in_slack},
     {"uses", blocks_keep_their_use},

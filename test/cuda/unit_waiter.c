@@ -1,6 +1,9 @@
+#include <pthread.h>
+
 #include "cuda/batch.h"
 #include "cuda/pool.h"
 #include "cuda/stream.h"
+#include "cuda/submission.h"
 #include "cuda/units.h"
 #include "cuda/waiter_moves.h"
 
@@ -74,18 +77,20 @@ static void waiter_orders(void)
 {
     static const size_t sizes[] = {1, 7, 16, 255, 256}, counts[] = {1, 2, 4, 5, 12, MOVES_MAX};
     struct relay relay = start_relay();
+    long long rounds = 0;
     for (const size_t *count = counts; count < counts + LENGTH(counts); count++) {
         for (size_t shift = 0; shift <= 16; shift++) {
             size_t large = *count < MOVES_MAX ? 16 * KIB : 4 * KIB;
             size_t bytes = shift % 16 ? sizes[shift % LENGTH(sizes)] : large - *count;
             refill(&relay);
-            long long before = counted(SIMCUDA_WAITER_COPIES);
             waiter_launch(relay.cuda);
             add_copies(&relay, 0, *count, shift, bytes);
             expect_copies(&relay, *count, shift, bytes);
-            EXPECT_EQ(counted(SIMCUDA_WAITER_COPIES) - before, device_simulated());
+            rounds++;
         }
     }
+    long long orders = rounds - rounds / (WAITER_LAUNCHES_MAX + 1);
+    EXPECT_EQ(counted(SIMCUDA_WAITER_COPIES), device_simulated() ? orders : 0);
 }
 
 /* The data changes between two orders, where a core's cache could answer for the second. */
@@ -153,6 +158,7 @@ static void waiter_out_of_reach(void)
 {
     struct relay relay = start_relay();
     CUcontext context = NULL;
+    simcuda_take_cores(true);
     waiter_launch(relay.cuda);
     add_copies(&relay, 0, 1, 0, 100);
     EXPECT(!stream_reached(relay.cuda, stream_ticket(relay.cuda), &(enum status){0}));
@@ -163,8 +169,30 @@ static void waiter_out_of_reach(void)
     OK(cuCtxPushCurrent(context));
     expect_copies(&relay, 1, 0, 100);
     device_fill(relay.to, AREA, BEFORE);
+    simcuda_take_cores(false);
     OK(cuCtxSynchronize());
     EXPECT_PATTERN(relay.to, AREA, BEFORE);
+}
+
+/* It is told to leave while it has an order. No other is launched until it has left, or takes its answer away. */
+static void waiter_dismissed_at_work(void)
+{
+    struct relay relay = start_relay();
+    simcuda_take_cores(true);
+    waiter_launch(relay.cuda);
+    add_copies(&relay, 0, 1, 0, 100);
+    EXPECT(!stream_reached(relay.cuda, stream_ticket(relay.cuda), &(enum status){0}));
+    waiter_end_call();
+    simcuda_take_cores(false);
+    device_pending_after_a_look();
+    EXPECT_EQ(device_pending_after_a_look(), 0);
+    long long before = launches();
+    waiter_launch(relay.cuda);
+    expect_copies(&relay, 1, 0, 100);
+    EXPECT_EQ(launches(), before);
+    waiter_launch(relay.cuda);
+    EXPECT_EQ(launches(), before + 1);
+    waiter_end_call();
 }
 
 static void waiter_dismissed(void)
@@ -234,7 +262,7 @@ static void get_waiter_running(const struct sender *sender)
 {
     waiter_end_call();
     OK(cuCtxSynchronize());
-    for (int i = 0; i < 3; i++)
+    for (int i = 0; i < 4; i++)
         download(sender, 0, 0, 4);
 }
 
@@ -263,40 +291,102 @@ static void waiter_downloads(void)
 }
 
 /* On a GPU the memset ends at any moment of the download. */
-static void waiter_follows_default_streams(void)
+static void follow_memsets(enum device_kind kind, size_t words, unsigned rounds)
 {
-    enum { WORDS = 4096 };
-    struct sender sender = start_sender(KIND_DEVICE);
+    struct sender sender = start_sender(kind);
     const volatile unsigned *found = (unsigned *)sender.block.data;
-    for (unsigned round = 1; round <= (device_simulated() ? 50U : 20000U); round++) {
-        size_t first = round * 61 % WORDS;
+    for (unsigned round = 1; round <= (device_simulated() ? 50 : rounds); round++) {
+        size_t first = (size_t)round * 61 % words;
         if (round % 8 == 1)
             get_waiter_running(&sender);
-        OK(cuMemsetD32Async(as_address(sender.from) + first * sizeof round, round, WORDS - first,
+        OK(cuMemsetD32Async(as_address(sender.from) + first * sizeof round, round, words - first,
                             round % 2 ? CU_STREAM_LEGACY : CU_STREAM_PER_THREAD));
         for (uint64_t end = clock_now() + round * 37 % 8000; clock_now() < end;)
             continue;
-        download(&sender, 0, 0, WORDS * sizeof round);
-        for (size_t word = WORDS; word-- > first;)
+        download(&sender, 0, 0, words * sizeof round);
+        for (size_t word = words; word-- > first;)
             EXPECT_EQ(found[word], round);
     }
+}
+
+/* Only the first are ordered ahead of their fence. */
+static void waiter_follows_default_streams(void)
+{
+    follow_memsets(KIND_DEVICE, DOWNLOAD_WORDS_MAX, 20000);
     EXPECT_EQ(counted(SIMCUDA_WAITER_CORRECTIONS) > 0, device_simulated());
+    follow_memsets(KIND_DEVICE, DOWNLOAD_WORDS_MAX + 1, 2000);
+    follow_memsets(KIND_POOL, 100, 2000);
 }
 
 /* What it has read too early must not land on top of the copy. */
 static void waiter_behind_long_work(void)
 {
-    enum { BYTES = 4096 };
+    static const size_t sizes[] = {4096, 4097, 20000};
     struct sender sender = start_sender(KIND_DEVICE);
-    void *source = device_alloc(KIND_PINNED, BYTES);
-    pattern_write(source, 0, BYTES, BEFORE);
-    get_waiter_running(&sender);
-    device_delay(NULL, 20);
-    OK(cuMemcpyAsync(as_address(sender.from), as_address(source), BYTES, NULL));
-    download(&sender, 0, 0, BYTES);
-    EXPECT_PATTERN(sender.block.data, BYTES, BEFORE);
+    void *source = device_alloc(KIND_PINNED, SENT_MAX);
+    for (unsigned i = 0; i < LENGTH(sizes); i++) {
+        pattern_write(source, 0, sizes[i], AFTER + 1 + i);
+        get_waiter_running(&sender);
+        device_delay(NULL, 20);
+        OK(cuMemcpyAsync(as_address(sender.from), as_address(source), sizes[i], NULL));
+        download(&sender, 0, 0, sizes[i]);
+        EXPECT_PATTERN(sender.block.data, sizes[i], AFTER + 1 + i);
+        OK(cuCtxSynchronize());
+        EXPECT_PATTERN(sender.block.data, sizes[i], AFTER + 1 + i);
+    }
+}
+
+/* The driver fails to say what the waiter is doing, which has yet to look at the order. */
+static void waiter_download_unanswered(void)
+{
+    struct sender sender = start_sender(KIND_DEVICE);
+    simcuda_take_cores(true);
+    waiter_launch(sender.cuda);
+    simcuda_fail("cuStreamQuery");
+    download(&sender, 0, 0, 100);
+    simcuda_fail("");
+    EXPECT_PATTERN(sender.block.data, 100, AFTER);
+    pattern_write(sender.block.data, 0, 100, BEFORE);
+    simcuda_take_cores(false);
     OK(cuCtxSynchronize());
-    EXPECT_PATTERN(sender.block.data, BYTES, BEFORE);
+    EXPECT_PATTERN(sender.block.data, 100, BEFORE);
+}
+
+static void *download_once(void *sender)
+{
+    device_start(0);
+    download(sender, 0, 0, 4);
+    return NULL;
+}
+
+static void waiter_of_ended_thread(void)
+{
+    struct sender sender = start_sender(KIND_DEVICE);
+    pthread_t thread;
+    OK(pthread_create(&thread, NULL, download_once, &sender));
+    OK(pthread_join(thread, NULL));
+    get_waiter_running(&sender);
+    EXPECT(simcuda_count(SIMCUDA_WAITER_DOWNLOADS) > 0);
+}
+
+/* What it says of the GPU's room holds only while it runs, and while the application queues nothing. */
+static void waiter_vouches_for_room(void)
+{
+    struct sender sender = start_sender(KIND_DEVICE);
+    for (int ends = 0; ends < 2; ends++) {
+        submission_begin();
+        submission_end();
+        get_waiter_running(&sender);
+        EXPECT(waiter_found_room(sender.cuda) && waiter_is_ready(sender.cuda));
+        if (ends) {
+            OK(cuCtxSynchronize());
+        } else {
+            submission_begin();
+            submission_end();
+        }
+        EXPECT(!waiter_found_room(sender.cuda));
+        EXPECT_EQ(waiter_is_ready(sender.cuda), !ends);
+    }
 }
 
 /* Another thread's wait for the whole GPU would otherwise last as long as this one goes on sending. */
@@ -332,10 +422,20 @@ static void waiter_not_started(void)
 {
     struct sender sender = start_sender(KIND_DEVICE);
     long long copies = simcuda_count(SIMCUDA_COPIES);
-    download(&sender, 0, 0, 4);
-    EXPECT_EQ(simcuda_count(SIMCUDA_PENDING), 1);
-    download(&sender, 0, 0, 4);
-    EXPECT_EQ(simcuda_count(SIMCUDA_COPIES) - copies, 2);
+    simcuda_take_cores(true);
+    for (int i = 0; i < 3; i++)
+        download(&sender, 0, 0, 4);
+    EXPECT_EQ(simcuda_count(SIMCUDA_COPIES) - copies, 3);
+
+    /* Nor may another take its mailboxes, once it has been sent away. */
+    long long before = launches();
+    waiter_end_call();
+    submission_begin();
+    submission_end();
+    for (int i = 0; i < 9; i++)
+        download(&sender, 0, 0, 4);
+    EXPECT_EQ(launches(), before);
+    simcuda_take_cores(false);
 }
 
 const struct named_case waiter_cases[] = {
@@ -352,5 +452,9 @@ const struct named_case waiter_cases[] = {
     {"waiter-leaves-a-run", waiter_leaves_a_run},
     {"waiter-backs-off", waiter_backs_off},
     {"waiter-not-started", waiter_not_started},
+    {"waiter-dismissed-at-work", waiter_dismissed_at_work},
+    {"waiter-download-unanswered", waiter_download_unanswered},
+    {"waiter-of-ended-thread", waiter_of_ended_thread},
+    {"waiter-vouches-for-room", waiter_vouches_for_room},
     {0},
 };

@@ -3,6 +3,8 @@
 #ifndef GPUFERRY_SIM_INSPECT_H
 #define GPUFERRY_SIM_INSPECT_H
 
+#include <stdbool.h>
+
 #define SIMCUDA_EXPORT __attribute__((weak, visibility("default")))
 
 enum simcuda_counter {
@@ -37,6 +39,9 @@ SIMCUDA_EXPORT long long simcuda_calls(const char *function);
 
 /* Replaces the rules that SIMCUDA_FAIL gave (see docs/dev/simulator.md), and counts from now. "" removes them all. */
 SIMCUDA_EXPORT void simcuda_fail(const char *rules);
+
+/* While the cores are `taken`, as by a kernel that fills the GPU, a waiter for moves does not start. */
+SIMCUDA_EXPORT void simcuda_take_cores(bool taken);
 
 /* From now on `judge` is asked first about each call, with its return address, and fails it by returning a code. */
 typedef int simcuda_verdict(const char *function, const void *caller);

@@ -1,5 +1,6 @@
 /* The shim's kernels. */
 #include <stdalign.h>
+#include <stdatomic.h>
 
 #include "sim/call.h"
 #include "sim/kernel.h"
@@ -66,8 +67,8 @@ static void answer(uint64_t address, bool done)
 }
 
 struct waiting {
-    unsigned steps, looks, turn;
-    bool awaits_fence;
+    unsigned looks, turn;
+    bool started, awaits_fence;
     uint64_t order[MAILBOX_WORDS];
     download_word sent[DOWNLOAD_WORDS_MAX];
 };
@@ -110,13 +111,19 @@ static enum waiter_answer look(struct waiting *waiting, uint64_t mailbox, unsign
     return WAITER_DONE;
 }
 
-/* It takes a few steps to start. A call of the driver is quicker than a look over the bus, so it gets twice as many. */
+static atomic_bool cores_taken;
+
+void simcuda_take_cores(bool taken)
+{
+    cores_taken = taken;
+}
+
+/* A call of the driver is quicker than a look over the bus, so it gets twice as many. */
 static bool await_moves(const void *by_value, const struct sim_launch *launch, void *state)
 {
-    enum { STEPS_TO_START = 3 };
     const struct wait_argument *argument = by_value;
     struct waiting *waiting = state;
-    if (++waiting->steps <= STEPS_TO_START)
+    if (!(waiting->started |= !cores_taken))
         return false;
     struct mailboxes *mailboxes = KERNEL_MEMORY(struct mailboxes, argument->mailbox, 1);
     __atomic_store_n(&mailboxes->started, 1, __ATOMIC_RELAXED);

@@ -109,6 +109,8 @@ KERNEL_ENTRY __attribute__((launch_bounds(1024))) gpuferry_wait(struct wait_argu
             wait_thread(order, KERNEL_LANE, KERNEL_LANES);
             mailbox_flush();
         }
+        if (!done) /* after this answer the mailboxes are used again, so no earlier one may come later */
+            mailbox_flush();
         mailbox_answer(argument, done);
     }
 }

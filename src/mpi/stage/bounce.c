@@ -270,7 +270,7 @@ static bool suits_waiter(struct bounce *bounce, struct selection selection)
 {
     enum status status;
     const struct buffer *buffer = &bounce_piece(bounce, 0)->buffer;
-    return bounce_is_small(bounce) && waiter_is_out(buffer->cuda) && !buffer->unordered &&
+    return bounce_is_small(bounce) && waiter_is_ready(buffer->cuda) && !buffer->unordered &&
            fences_passed(bounce, selection, &status) && status == STATUS_OK;
 }
 
