@@ -386,11 +386,11 @@ static void note_own_stream_idle(struct cuda_context *cuda)
     spinlock_drop(&cuda->lock);
 }
 
-bool fence_can_download(struct cuda_context *cuda)
+bool fence_can_download(const struct context_scope *scope)
 {
     const struct settings *settings = settings_get();
     int capturing = 0;
-    return settings->sync == SYNC_DEFAULT_STREAM && !settings->check && cuda_alive(cuda) && cuda_is_current(cuda) &&
+    return settings->sync == SYNC_DEFAULT_STREAM && !settings->check && !scope->pushed &&
            driver.cuStreamIsCapturing(CU_STREAM_PER_THREAD, &capturing) == CUDA_SUCCESS && !capturing;
 }
 

@@ -258,14 +258,10 @@ static bool is_worth_launching(struct cuda_context *cuda)
            kernel_ready(cuda, &kernel);
 }
 
-bool waiter_download(struct cuda_context *cuda, void *to, const struct memory *memory, const void *from, size_t bytes,
-                     bool followed, enum status *status)
+/* The launch takes no longer than the copy. */
+static bool download_by_copy(struct cuda_context *cuda, void *to, const void *from, size_t bytes, bool followed,
+                             enum status *status)
 {
-    *status = STATUS_OK;
-    if (download_by_order(cuda, to, memory, from, bytes))
-        return true;
-    if (!fence_can_download(cuda))
-        return false;
     uint64_t submissions = submissions_ended();
     bool launches = followed && is_worth_launching(cuda);
     if (!fence_begin_download(to, from, bytes, status))
@@ -275,6 +271,20 @@ bool waiter_download(struct cuda_context *cuda, void *to, const struct memory *m
     if (*status == STATUS_OK)
         *status = fence_end_download(cuda);
     return true;
+}
+
+bool waiter_download(struct cuda_context *cuda, void *to, const struct memory *memory, const void *from, size_t bytes,
+                     bool followed, enum status *status)
+{
+    struct context_scope scope;
+    *status = STATUS_OK;
+    if (download_by_order(cuda, to, memory, from, bytes))
+        return true;
+    if (cuda_enter(cuda, &scope) != STATUS_OK)
+        return false;
+    bool done = fence_can_download(&scope) && download_by_copy(cuda, to, from, bytes, followed, status);
+    context_leave(&scope);
+    return done;
 }
 
 void waiter_keep(void)
