@@ -202,8 +202,8 @@
 /* The stretches of a separate window that can be marked. A bit for each still makes a small message. */
 #define WINDOW_MARKS 4096
 
-/* A footprint makes every rank's public copy as large as the largest, which may be larger by one part in so many. */
-#define WINDOW_SIZES_SPREAD 4
+/* A footprint lies behind the largest rank's data, so each public copy has one part in so many to spare. */
+#define WINDOW_SIZES_SPREAD 16
 
 /* A rank that has waited this long in MPI_Finalize naps between its looks for the others, which may need the core. */
 #define FINALIZE_SPIN (10 * MILLISECOND)

@@ -35,8 +35,8 @@ void fence_note_idle(const struct cuda_context *cuda);
 
 /*
  * fence_await together with a download, which is queued on the thread's default stream and so needs no fence. All come
- * within the scope of cuda_enter. The first
- * two are false if that stream cannot be used. The last follows if the second has set `*status` to success.
+ * within the scope of cuda_enter. The first two are false if that stream cannot be used. The last follows if the second
+ * has set `*status` to success.
  */
 bool fence_can_download(const struct context_scope *scope);
 bool fence_begin_download(void *to, const void *from, size_t bytes, enum status *status);

@@ -310,11 +310,57 @@ static void operations(void)
 {
     for (int locking = 0; locking < 2; locking++) {
         write_kinds(locking, 8, 8, 0);
-        write_kinds(locking, 12, 12, 1000003);
+        write_kinds(locking, 12, 12, 400003);
         write_kinds(locking, 1, 1, BYTES / 4);
         write_kinds(locking, 32, 32, 0);
         write_kinds(locking, rank % 2 ? 4 : 16, right % 2 ? 4 : 16, 0);
     }
+}
+
+/* An origin writes the same stretches at every target, with requests. Rank 0 exposes nothing. */
+static void every_target(void)
+{
+    enum { FAR = 3 * KIB * KIB };
+    struct ring ring = {.kind = KIND_DEVICE, .memory = device_alloc(KIND_DEVICE, BYTES)};
+    const char one = 1;
+    char old;
+    expected = memset(realloc(expected, BYTES), 0, BYTES);
+    device_copy(ring.memory, expected, BYTES);
+    OK(MPI_Win_create(ring.memory, rank ? BYTES : 0, 1, MPI_INFO_NULL, MPI_COMM_WORLD, &ring.win));
+    begin_epoch(ring.win, true);
+    for (int target = 1; rank == 0 && target < ranks; target++) {
+        MPI_Request requests[3];
+        OK(MPI_Rput(&one, 1, MPI_BYTE, target, 0, 1, MPI_BYTE, ring.win, &requests[0]));
+        OK(MPI_Raccumulate(&one, 1, MPI_BYTE, target, FAR, 1, MPI_BYTE, MPI_BOR, ring.win, &requests[1]));
+        OK(MPI_Rget_accumulate(&one, 1, MPI_BYTE, &old, 1, MPI_BYTE, target, 2 * (MPI_Aint)FAR, 1, MPI_BYTE,
+                               MPI_REPLACE, ring.win, &requests[2]));
+        OK(MPI_Waitall(LENGTH(requests), requests, MPI_STATUSES_IGNORE));
+    }
+    end_epoch(ring.win, true);
+    for (size_t at = 0; rank > 0 && at < BYTES; at += FAR)
+        expected[at] = one;
+    close_large(&ring);
+}
+
+/* The true extents of these types reach past the end of the window on one MPI or another, and their data does not. */
+static void empty_members(void)
+{
+    struct ring ring = open_large(KIND_DEVICE);
+    MPI_Datatype empty, types[2];
+    const char byte = 7;
+    OK(MPI_Type_contiguous(0, MPI_BYTE, &empty));
+    OK(MPI_Type_create_struct(1, (int[]){1}, (MPI_Aint[]){0}, &empty, &types[0]));
+    OK(MPI_Type_create_struct(2, (int[]){1, 1}, (MPI_Aint[]){0, 64}, (MPI_Datatype[]){MPI_BYTE, empty}, &types[1]));
+    begin_epoch(ring.win, true);
+    for (int bytes = 0; bytes < 2; bytes++) {
+        OK(MPI_Type_commit(&types[bytes]));
+        OK(MPI_Put(&byte, bytes, MPI_BYTE, right, BYTES - 1, 1, types[bytes], ring.win));
+        OK(MPI_Type_free(&types[bytes]));
+    }
+    end_epoch(ring.win, true);
+    OK(MPI_Type_free(&empty));
+    expected[BYTES - 1] = byte;
+    close_large(&ring);
 }
 
 /* One write covers more stretches than one operation can tell of. None may reach the footprint. */
@@ -326,8 +372,7 @@ static void long_write(void)
     pattern_write(data, 0, LONG, 50);
     begin_epoch(ring.win, true);
     EXPECT_CLASS(MPI_Put(data, 2, MPI_BYTE, right, LONG - 1, 2, MPI_BYTE, ring.win), MPI_ERR_RMA_RANGE);
-    EXPECT_CLASS(MPI_Get(data, 1, MPI_BYTE, right, LONG, 1, MPI_BYTE, ring.win), MPI_ERR_RMA_RANGE);
-    EXPECT_EQ(handled, 2);
+    EXPECT_EQ(handled, 1);
     handled = 0;
     OK(MPI_Put(data + 1, LONG - 1, MPI_BYTE, right, 1, LONG - 1, MPI_BYTE, ring.win));
     end_epoch(ring.win, true);
@@ -378,6 +423,8 @@ int main(int argc, char **argv)
                                           {"posts", posts},
                                           {"operations", operations},
                                           {"long-write", long_write},
+                                          {"every-target", every_target},
+                                          {"empty-members", empty_members},
                                           {"cost", cost},
                                           {"never-freed", never_freed}};
     EXPECT(argc > 1);

@@ -43,65 +43,52 @@ static bool copy_comm(MPI_Comm comm, MPI_Comm *copy)
 
 size_t rma_marks_room(size_t bytes)
 {
-    return bytes / WINDOW_SIZES_SPREAD + (size_t)(WINDOW_MARKS + 1) * FOOTPRINT_UNIT_MAX;
+    return bytes < WINDOW_MARKS_MIN ? 0 : bytes / WINDOW_SIZES_SPREAD + (size_t)(WINDOW_MARKS + 1) * FOOTPRINT_UNIT_MAX;
 }
 
-static void place_footprint(struct rma_marks *marks, size_t room, char *exposed, MPI_Aint *size)
+static void place_footprint(struct rma_marks *marks, size_t smallest_end, const char *exposed)
 {
-    size_t unit = (size_t)marks->unit, units = (marks->largest + unit - 1) / unit, end = (units + WINDOW_MARKS) * unit;
-    if (unit > FOOTPRINT_UNIT_MAX || end > room)
+    size_t unit = (size_t)marks->unit;
+    if (unit == 0 || unit > FOOTPRINT_UNIT_MAX)
+        return;
+    size_t units = (marks->largest + unit - 1) / unit;
+    if ((units + WINDOW_MARKS) * unit > smallest_end)
         return;
     marks->footprint = (struct rma_footprint){.displacement = (MPI_Aint)units, .unit = (int)unit};
-    if (exposed) {
-        marks->own_footprint = memset(exposed + units * unit, 0, WINDOW_MARKS * unit);
-        *size = (MPI_Aint)end;
-    }
+    marks->own_footprint = exposed ? exposed + units * unit : NULL;
 }
 
 /*
  * An origin knows neither a target's size nor its unit, so they go by the largest size, and need one unit. Host memory
  * has no room for a footprint.
  */
-struct rma_marks *rma_marks_open(MPI_Comm comm, char *exposed, MPI_Aint *size, MPI_Aint unit, bool able)
+struct rma_marks *rma_marks_open(MPI_Comm comm, const char *exposed, MPI_Aint size, MPI_Aint unit, bool able)
 {
     struct rma_marks *marks = able && open_count < MARKED_WINDOWS_MAX ? calloc(1, sizeof *marks) : NULL;
-    int64_t bytes = exposed ? *size : 0, room = exposed ? bytes + (int64_t)rma_marks_room((size_t)bytes) : 0;
-    enum { UNABLE, BYTES, UNIT, NEGATED_UNIT, NEGATED_ROOM, FIELDS };
-    int64_t most[FIELDS] = {!marks || unit <= 0, bytes, bytes ? unit : 0, bytes ? -unit : INT64_MIN,
-                            *size > 0 ? -room : INT64_MIN};
+    int64_t bytes = exposed ? size : 0, end = bytes + (int64_t)rma_marks_room((size_t)bytes);
+    enum { UNABLE, BYTES, UNIT, NEGATED_UNIT, NEGATED_END, FIELDS };
+    int64_t most[FIELDS] = {!marks, bytes, bytes ? unit : 0, bytes ? -unit : INT64_MIN, size > 0 ? -end : INT64_MIN};
     progress_hand_over();
     if (real.Allreduce(MPI_IN_PLACE, most, FIELDS, MPI_INT64_T, MPI_MAX, comm) != MPI_SUCCESS || !marks ||
-        most[UNABLE] || (size_t)most[BYTES] < WINDOW_MARKS_MIN || most[UNIT] != -most[NEGATED_UNIT]) {
+        most[UNABLE] || (size_t)most[BYTES] < WINDOW_MARKS_MIN || most[UNIT] != -most[NEGATED_UNIT] ||
+        !copy_comm(comm, &marks->comm)) {
         free(marks);
         return NULL;
     }
     open_count++;
-    marks->comm = MPI_COMM_NULL;
     marks->unit = (MPI_Aint)most[UNIT];
     marks->largest = (size_t)most[BYTES];
     marks->stretch =
         (marks->largest + WINDOW_MARKS * DIGEST_GRANULE - 1) / (WINDOW_MARKS * DIGEST_GRANULE) * DIGEST_GRANULE;
-    place_footprint(marks, (size_t)-most[NEGATED_ROOM], exposed, size);
+    place_footprint(marks, (size_t)-most[NEGATED_END], exposed);
     return marks;
-}
-
-bool rma_marks_connect(struct rma_marks *marks, MPI_Comm comm)
-{
-    MPI_Comm copy;
-    bool connected = copy_comm(comm, &copy);
-    if (connected)
-        marks->comm = copy;
-    else
-        rma_marks_close(marks);
-    return connected;
 }
 
 void rma_marks_close(struct rma_marks *marks)
 {
     if (!marks)
         return;
-    if (marks->comm != MPI_COMM_NULL)
-        real.Comm_free(&marks->comm);
+    real.Comm_free(&marks->comm);
     rma_footprint_close(&marks->footprint);
     open_count--;
     free(marks);
@@ -133,10 +120,13 @@ static bool find_bytes(const struct rma_marks *marks, MPI_Aint offset, MPI_Count
     return true;
 }
 
+/* MPIs count empty members in a true extent, so that is believed only where the data fills it. */
 bool rma_marks_overrun(const struct rma_marks *marks, MPI_Aint offset, MPI_Count count, MPI_Datatype type)
 {
     __int128 first, last;
-    return find_bytes(marks, offset, count, type, &first, &last) && last >= (__int128)marks->largest;
+    MPI_Count size;
+    return find_bytes(marks, offset, count, type, &first, &last) && last >= (__int128)marks->largest &&
+           PMPI_Type_size_x(type, &size) == MPI_SUCCESS && (__int128)size * count == last - first + 1;
 }
 
 int rma_marks_announce(struct rma_marks *marks, MPI_Win win, int rank, bool accumulates, MPI_Aint offset,

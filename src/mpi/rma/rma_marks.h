@@ -18,14 +18,10 @@ struct rma_marks;
 size_t rma_marks_room(size_t bytes);
 
 /*
- * Comes before the making of a window, on every rank of a communicator that votes. `exposed` is this rank's public
- * copy, if it has one, and `able` whether it can keep the result. NULL on all ranks, or on none. `*size` is raised to
- * what the MPI should be given.
+ * Follows the making of a window, on every rank of a communicator that votes. `exposed` is this rank's public copy, if
+ * it has one, and `able` whether it can keep the result. NULL on all ranks, or on none.
  */
-struct rma_marks *rma_marks_open(MPI_Comm comm, char *exposed, MPI_Aint *size, MPI_Aint unit, bool able);
-
-/* Follows once the window is made. If it is false, as on all ranks then, the marks have been closed. */
-bool rma_marks_connect(struct rma_marks *marks, MPI_Comm comm);
+struct rma_marks *rma_marks_open(MPI_Comm comm, const char *exposed, MPI_Aint size, MPI_Aint unit, bool able);
 
 /* It takes NULL. */
 void rma_marks_close(struct rma_marks *marks);
@@ -33,7 +29,7 @@ void rma_marks_close(struct rma_marks *marks);
 /* It takes NULL. The next two are only for a window that has one. */
 bool rma_marks_have_footprint(const struct rma_marks *marks);
 
-/* Whether an operation runs past every rank's data. The MPI would let it reach the footprint. */
+/* Whether a write is sure to run past every rank's data. The MPI would let it reach the footprint. */
 bool rma_marks_overrun(const struct rma_marks *marks, MPI_Aint offset, MPI_Count count, MPI_Datatype type);
 
 /* Comes before an operation that writes there outside a fence's epoch: see rma_footprint_extend. */

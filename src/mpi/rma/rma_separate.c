@@ -46,6 +46,7 @@ enum status rma_separate_open(struct buffer *device, size_t room, struct rma_sep
         return status;
     }
     copy->exposed = memcpy(memory, copy->shadow, device->bytes);
+    memset(copy->exposed + device->bytes, 0, copy->room = room);
     return STATUS_OK;
 }
 

@@ -15,6 +15,7 @@
 struct rma_separate {
     struct buffer device;   /* all zeros for a window on host memory */
     char *exposed;          /* the public copy */
+    size_t room;            /* behind it, for a footprint */
     char *shadow;           /* what each byte was when the two last agreed */
     struct digests digests; /* of the shadow */
 };
@@ -26,7 +27,8 @@ enum merge {
     MERGE_UPDATES, /* remote updates alone, in a call that has just published the stores */
 };
 
-/* Takes over `device`, which is contiguous, unless it fails. The public copy gets so much `room` behind it. */
+/* Takes over `device`, which is contiguous, unless it fails. The public copy gets so much `room` behind it, all zeros.
+ */
 enum status rma_separate_open(struct buffer *device, size_t room, struct rma_separate *copy);
 void rma_separate_close(struct rma_separate *copy);
 

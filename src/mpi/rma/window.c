@@ -17,7 +17,6 @@ struct creation {
     bool large;
     void *base;
     MPI_Aint size, unit;
-    MPI_Aint exposed_size; /* with a footprint it is larger */
     MPI_Info info;
     struct rma_vote vote;
     struct buffer device; /* all zeros unless the memory is on a device */
@@ -102,7 +101,7 @@ static int create(const struct creation *creation, MPI_Win *win)
     const struct window *window = creation->window;
     bool mapped = window && rma_is_mapped(&window->mapped);
     void *base = mapped ? rma_anchor : window && window->copy.exposed ? window->copy.exposed : creation->base;
-    MPI_Aint size = mapped ? RMA_ANCHOR_BYTES : creation->exposed_size;
+    MPI_Aint size = mapped ? RMA_ANCHOR_BYTES : creation->size + (window ? (MPI_Aint)window->copy.room : 0);
     MPI_Comm comm = creation->vote.comm;
     return creation->large ? real.Win_create_c(base, size, creation->unit, creation->info, comm, win)
                            : real.Win_create(base, size, (int)creation->unit, creation->info, comm, win);
@@ -112,38 +111,22 @@ static void give_up(void *state)
 {
     struct creation *creation = state;
     rma_vote_close(&creation->vote, MPI_ERR_OTHER);
-    if (creation->window) {
-        rma_marks_close(creation->window->marks);
+    if (creation->window)
         window_release(creation->window);
-    }
 }
 
 /* A rank with host memory needs a record too, if it is to mark its writes. */
 static void open_marks(struct creation *creation)
 {
-    creation->exposed_size = creation->size;
     if (!may_have_marks(creation))
         return;
     struct window *window = creation->window ? creation->window : window_new();
-    struct rma_marks *marks = rma_marks_open(creation->vote.comm, window ? window->copy.exposed : NULL,
-                                             &creation->exposed_size, creation->unit, window);
+    struct rma_marks *marks = rma_marks_open(creation->vote.comm, window ? window->copy.exposed : NULL, creation->size,
+                                             creation->unit, window);
     if (window && marks)
         (creation->window = window)->marks = marks;
     else if (window && !creation->window)
         window_release(window);
-}
-
-/* Only now, since the window may need the MPI's last communicator. */
-static void connect_marks(struct creation *creation)
-{
-    struct window *window = creation->window;
-    if (!window || !window->marks || rma_marks_connect(window->marks, creation->vote.comm))
-        return;
-    window->marks = NULL;
-    if (!window_on_device(window)) {
-        window_release(window);
-        creation->window = NULL;
-    }
 }
 
 static void enter(const struct creation *creation, MPI_Win win)
@@ -188,14 +171,13 @@ int window_create(bool large, void *base, MPI_Aint size, MPI_Aint unit, MPI_Info
         creation.size = 0;
     }
 
-    open_marks(&creation);
     UNDO_IF_THROWN(give_up, &creation, rc = create(&creation, win));
     if (rc != MPI_SUCCESS) {
         give_up(&creation);
         return rc;
     }
     rma_vote_close(&creation.vote, rc);
-    connect_marks(&creation);
+    open_marks(&creation);
     if (creation.window)
         enter(&creation, *win);
     return error_class ? error_raise_class(comm, error_class) : rc;

@@ -90,9 +90,11 @@ static bool writes(const struct window_access *call)
 
 static int extend_footprint(struct window *window, const struct window_access *call)
 {
+    if (!writes(call))
+        return MPI_SUCCESS;
     if (rma_marks_overrun(window->marks, call->offset, call->target_count, call->target_type))
         return window_raise(call->win, MPI_ERR_RMA_RANGE);
-    return writes(call) && (window->locks > 0 || window->started)
+    return window->locks > 0 || window->started
                ? rma_marks_announce(window->marks, call->win, call->rank, call->typed, call->offset, call->target_count,
                                     call->target_type)
                : MPI_SUCCESS;
