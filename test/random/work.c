@@ -179,7 +179,7 @@ bool work_transport_shared(bool device)
 {
     const char *setting = getenv("GPUFERRY_IPC");
     int shared = device && (!setting || strcmp(setting, "on") == 0) && !getenv("PALS_APID") /* see IN_PAIRS */ &&
-                 !getenv("PIPELINES");
+                 !getenv("PIPELINES") && !getenv("SEVERAL_HOSTS");
     if (device) {
         int position = 0;
         char *word = device_alloc(KIND_DEVICE, 1), packed;
