@@ -6,7 +6,19 @@
 #include "base/clock.h"
 #include "fault/scene.h"
 
-enum form { BLOCKING, NONBLOCKING, BUFFERED, PERSISTENT, PROBED, MATCHED, BEHIND_OTHERS, LATE, EARLY, EXCHANGE };
+enum form {
+    BLOCKING,
+    NONBLOCKING,
+    BUFFERED,
+    PERSISTENT,
+    PROBED,
+    MATCHED,
+    BEHIND_OTHERS,
+    LATE,
+    EARLY,
+    IN_A_RUN,
+    EXCHANGE
+};
 enum { TAG, IDLE_TAG, SENT_TAG, IDLERS = 2 };
 
 #define LATENESS (20 * MILLISECOND)
@@ -40,6 +52,9 @@ static bool try_send(const struct stage *s)
     case PERSISTENT:
         return TRY(MPI_Send_init(s->out, 1, s->type, s->peer, TAG, s->comm, &request)) &&
                try_persistent(&request, MPI_STATUS_IGNORE);
+    case IN_A_RUN: /* the first send launches the waiter */
+        OK(MPI_Send(s->out, 1, MPI_BYTE, s->peer, IDLE_TAG, s->comm));
+        return TRY(MPI_Send(s->out, 1, s->type, s->peer, TAG, s->comm));
     case EARLY: /* the receiver is */
         device_sleep(as_pointer(1));
         __attribute__((fallthrough));
@@ -97,6 +112,9 @@ static bool try_receive(const struct stage *s, MPI_Status *status)
         if (!TRY(MPI_Probe(s->peer, TAG, s->comm, status)))
             return false;
         EXPECT(count_of(status, MPI_BYTE) == 1 || count_of(status, MPI_BYTE) == s->scene->bytes);
+        break;
+    case IN_A_RUN:
+        OK(MPI_Recv(&(char){0}, 1, MPI_BYTE, s->peer, IDLE_TAG, s->comm, status));
         break;
     case LATE:
         dawdle(s);
@@ -208,6 +226,9 @@ const struct scene message_scenes[] = {
     {"far", one_way, NONBLOCKING, 4096 * KIB, {KIND_DEVICE, KIND_DEVICE}, DENSE, 0},
     {"far-to-host", one_way, MATCHED, 4096 * KIB, {KIND_POOL, KIND_PAGEABLE}, DENSE, 0},
     {"far-exchange", both_ways, EXCHANGE, 4096 * KIB, {KIND_DEVICE, KIND_DEVICE}, DENSE, 0},
+    {"far-run", one_way, IN_A_RUN, 1 * KIB, {KIND_DEVICE, KIND_DEVICE}, DENSE, 0},
+    {"far-run-of-pool", one_way, IN_A_RUN, 1 * KIB, {KIND_POOL, KIND_POOL}, DENSE, 0},
+    {"far-small-exchange", both_ways, EXCHANGE, 1 * KIB, {KIND_DEVICE, KIND_DEVICE}, DENSE, 0},
     {"reset-send", one_way, BLOCKING, 8 * KIB, {KIND_DEVICE, KIND_DEVICE}, IRREGULAR, NEW_BUFFERS | NEW_CONTEXT},
     {0},
 };
