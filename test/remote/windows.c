@@ -16,6 +16,12 @@ int memcmp(const void *one, const void *other, size_t bytes)
 {
     const unsigned char *a = one, *b = other;
     size_t at = 0;
+    for (uint64_t words[2]; bytes - at >= sizeof *words; at += sizeof *words) {
+        memcpy(&words[0], a + at, sizeof *words);
+        memcpy(&words[1], b + at, sizeof *words);
+        if (words[0] != words[1])
+            break;
+    }
     while (at < bytes && a[at] == b[at])
         at++;
     compared += bytes >= 4 * KIB ? at : 0;
