@@ -229,8 +229,8 @@ bool batch_add(struct cuda_context *cuda, enum batch_path path, struct move move
     list->moves[index] = move;
     batch->argument.shapes[index] = shape ? *shape : (struct move_shape){0};
     batch->has_shapes |= shape != NULL;
-    atomic_store_explicit(&batch->urgent, path != BATCH_FROM_BOUNCE || (index > 0 && batch->urgent),
-                          memory_order_relaxed);
+    bool urgent = path != BATCH_FROM_BOUNCE || move.bytes > BATCH_HOST_MAX || (index > 0 && batch->urgent);
+    atomic_store_explicit(&batch->urgent, urgent, memory_order_relaxed);
     batch->refused[index] = refused;
     /* Whoever sees the count must see that there is a batch to launch. */
     if (index == 0)

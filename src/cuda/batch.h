@@ -15,7 +15,7 @@ struct batch {
     _Atomic uint64_t lingers_at, lingers_until; /* the count of queued work for which it is held, and how long */
     _Atomic uint64_t busy_until;                /* the application's work is not asked about again before */
     uint64_t ordered;                           /* its last ticket while the waiter has it; else 0 */
-    atomic_bool urgent;                         /* some move is not from a bounce buffer */
+    atomic_bool urgent;                         /* some move is large, or not from a bounce buffer */
     bool has_shapes, has_counter;
     struct pack_argument argument;
     bool *refused[MOVES_MAX];
