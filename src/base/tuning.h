@@ -170,6 +170,25 @@
 #define PIPELINE_PIECES_MAX 16
 #define PIPELINE_MIN (4 * PIPELINE_PIECE_MIN)
 
+/*
+ * A speculative pipeline costs five small messages and a kernel. They are repaid by the wire time of this much, behind
+ * work that has lasted this long already. Most kernels that only pack a halo are over sooner.
+ */
+#define SPECULATION_MIN ((size_t)512 << 10)
+#define SPECULATION_DELAY (50 * MICROSECOND)
+
+/* The most that goes ahead of that work, unless a piece is larger. Both ranks pin as much again, in case it is stale.
+ */
+#define SPECULATION_MAX ((size_t)16 << 20)
+
+/* So many such pieces are under way at once, which keeps the wire busy. If they are stale, the others wait for them. */
+#define SPECULATION_WINDOW 2
+
+/* Work that has written a buffer is likely to do so again. Then only one of its sends in a thousand goes twice. */
+#define SPECULATION_SKIPS_GROWTH 4
+#define SPECULATION_SKIPS_MAX 1024
+#define SPECULATION_BACKOFF_BITS 8
+
 /* Landings for a halo exchange in several sizes, or a window of messages. Each keeps its receives in the MPI's queue.
  */
 #define LANDINGS_PER_PEER 16
@@ -238,7 +257,7 @@
 /* A batch waits for the next copy of its MPI_Waitall as long as a second launch would take. */
 #define BATCH_LINGER (4 * MICROSECOND)
 
-/* Staged messages come in bursts, between which the MPI needs the CPU that a launch would take. */
+/* Small staged messages come in bursts, between which the MPI needs the CPU that a launch would take. */
 #define BATCH_LINGER_STAGED (50 * MICROSECOND)
 
 /*
@@ -332,6 +351,13 @@
  * kernel. */
 #define CHANGES_FEW_RUNS 32
 #define CHANGES_FEW_BYTES ((size_t)8 << 10)
+
+/* A comparison waits for the GPU to fall idle as long as the shim's own copies of that much data would take. */
+#define COMPARE_PATIENCE (50 * MICROSECOND)
+#define COMPARE_BYTES_PER_NANOSECOND 25
+
+/* With several loads under way in each thread, the compare kernel has few blocks to count. */
+#define COMPARE_BYTES_PER_THREAD 32
 
 /* Less than this is downloaded and compared in about the time that the digest kernel takes to get its turn. */
 #define DIGESTS_MIN ((size_t)2 << 20)

@@ -19,6 +19,7 @@ engine_sources += \
 	src/cuda/ipc.c src/cuda/ipc.h \
 	src/cuda/kernel.c src/cuda/kernel.h \
 	src/cuda/kernels/changes.h \
+	src/cuda/kernels/compare.h \
 	src/cuda/kernels/digest.h \
 	src/cuda/kernels/half.h \
 	src/cuda/kernels/mailbox.h \

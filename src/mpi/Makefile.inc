@@ -57,12 +57,14 @@ mpi_sources += \
 	src/mpi/p2p/partitioned.c src/mpi/p2p/partitioned.h \
 	src/mpi/p2p/persistent.c src/mpi/p2p/persistent.h \
 	src/mpi/p2p/pipeline.c src/mpi/p2p/pipeline.h \
+	src/mpi/p2p/pipeline_recv.c src/mpi/p2p/pipeline_recv.h \
 	src/mpi/p2p/probe.c src/mpi/p2p/probe.h \
 	src/mpi/p2p/receive.c src/mpi/p2p/receive.h \
 	src/mpi/p2p/recv_stage.c src/mpi/p2p/recv_stage.h \
 	src/mpi/p2p/send.c src/mpi/p2p/send.h \
 	src/mpi/p2p/send_route.c src/mpi/p2p/send_route.h \
 	src/mpi/p2p/sendrecv.c src/mpi/p2p/sendrecv.h \
+	src/mpi/p2p/speculation.c src/mpi/p2p/speculation.h \
 	src/mpi/p2p/transfer.h \
 	src/mpi/rma/rma_access.c src/mpi/rma/rma_access.h \
 	src/mpi/rma/rma_atomic.c src/mpi/rma/rma_atomic.h \

@@ -1,6 +1,7 @@
 engine_sources += \
 	src/pack/buffer.c src/pack/buffer.h \
 	src/pack/changes.c src/pack/changes.h \
+	src/pack/compare.c src/pack/compare.h \
 	src/pack/digests.c src/pack/digests.h \
 	src/pack/pack.c src/pack/pack.h \
 	src/pack/pack_copies.c src/pack/pack_copies.h \

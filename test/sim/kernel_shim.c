@@ -16,6 +16,7 @@ static void *aligned_memory(unsigned long long address, size_t alignment, size_t
     ((type *)aligned_memory(address, alignof(type), (count) * sizeof(type), !IS_CONST(type)))
 
 #include "cuda/kernels/changes.h"
+#include "cuda/kernels/compare.h"
 #include "cuda/kernels/digest.h"
 #include "cuda/kernels/move.h"
 #include "cuda/kernels/pack.h"
@@ -171,6 +172,14 @@ static void changes(const void *argument, const struct sim_launch *launch)
     ring(&((const struct changes_argument *)argument)->ring);
 }
 
+static void compare(const void *argument, const struct sim_launch *launch)
+{
+    (void)launch;
+    for (unsigned thread = THREADS; thread-- > 0;)
+        compare_thread(argument, thread, THREADS);
+    ring(&((const struct compare_argument *)argument)->ring);
+}
+
 static void digest(const void *argument, const struct sim_launch *launch)
 {
     (void)launch;
@@ -187,5 +196,6 @@ __attribute__((constructor)) static void register_kernels(void)
     sim_kernel_register("gpuferry_pack", sizeof(struct pack_argument), pack);
     sim_kernel_register("gpuferry_reduce", sizeof(struct reduce_argument), reduce);
     sim_kernel_register("gpuferry_changes", sizeof(struct changes_argument), changes);
+    sim_kernel_register("gpuferry_compare", sizeof(struct compare_argument), compare);
     sim_kernel_register("gpuferry_digest", sizeof(struct digest_argument), digest);
 }

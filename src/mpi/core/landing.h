@@ -12,9 +12,13 @@
 #include "cuda/pool.h"
 #include "node/shared.h"
 
-/* What the sender has to know of it. The pieces are of one size, but for the last. */
+/*
+ * What the sender has to know of it. The pieces are of one size, but for the last. A landing for speculative pipelines
+ * has room for some stale ones before the message, and takes a verdict, which has one byte for each of those.
+ */
 struct credit {
-    int tag;
+    int tag;       /* of the pieces */
+    int stale_max; /* 0 if it takes no verdict */
     size_t capacity, piece;
 };
 
@@ -22,8 +26,9 @@ struct landing {
     struct credit credit;
     int world_rank;
     struct pool_block host;
-    MPI_Request requests[PIPELINE_PIECES_MAX];
+    MPI_Request requests[2 * PIPELINE_PIECES_MAX], verdict;
     int posted;
+    char verdict_bytes[PIPELINE_PIECES_MAX];
 
     /* The rest is remote.c's. Once its record has come, it has an envelope and a length. */
     struct remote_peer *peer;
@@ -50,10 +55,21 @@ static inline int credit_pieces(const struct credit *credit, size_t length)
     return length ? (int)((length - 1) / credit->piece + 1) : 0;
 }
 
+/* The memory that so many bytes take behind so many stale pieces. */
+static inline size_t credit_room(const struct credit *credit, int stale, size_t length)
+{
+    return (size_t)stale * credit->piece + length;
+}
+
+static inline int credit_verdict_tag(const struct credit *credit)
+{
+    return credit->tag + 1;
+}
+
 /* The caller of the rest holds the lock. */
 
 /* For a message of about this length. NULL if that is more than this rank can spare. */
-struct landing *landing_open(int world_rank, size_t length);
+struct landing *landing_open(int world_rank, size_t length, bool speculative);
 
 /* For one whose message has been taken out: false if it cannot take another. */
 bool landing_renew(struct landing *landing);

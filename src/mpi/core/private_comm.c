@@ -46,8 +46,9 @@ enum status private_comm_post(enum private_way way, void *data, size_t bytes, in
     enum status status = bytes_describe(bytes, &wire);
     if (status != STATUS_OK)
         return status;
-    int rc = way == PRIVATE_SEND ? real.Isend(data, wire.count, wire.type, rank, tag, private_comm, request)
-                                 : real.Irecv(data, wire.count, wire.type, rank, tag, private_comm, request);
+    int rc = way == PRIVATE_RECEIVE ? real.Irecv(data, wire.count, wire.type, rank, tag, private_comm, request)
+                                    : (way == PRIVATE_SEND ? real.Isend : real.Issend)(
+                                          data, wire.count, wire.type, rank, tag, private_comm, request);
     bytes_release(&wire);
     return private_comm_check(rc);
 }

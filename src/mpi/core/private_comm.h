@@ -11,7 +11,7 @@
 #include "base/status.h"
 #include "base/table.h"
 
-/* Landings have the tags from 1 to PRIVATE_LANDING_TAGS, and hierarchies those above. */
+/* Landings have the tags from 1 to PRIVATE_LANDING_TAGS, two each, and hierarchies those above. */
 enum { PRIVATE_NOTE_TAG = 0, PRIVATE_LANDING_TAGS = 16383, PRIVATE_NOTE_BYTES = 56 };
 
 extern bool private_comm_exists;
@@ -25,7 +25,7 @@ void private_comm_stop(void);
 enum status private_comm_check(int rc);
 
 /* Posts a send or a receive of any number of bytes. */
-enum private_way { PRIVATE_SEND, PRIVATE_RECEIVE };
+enum private_way { PRIVATE_SEND, PRIVATE_SYNCHRONOUS_SEND, PRIVATE_RECEIVE };
 enum status private_comm_post(enum private_way way, void *data, size_t bytes, int rank, int tag, MPI_Request *request);
 
 /* The caller of the rest holds the lock. */

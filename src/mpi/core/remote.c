@@ -14,7 +14,8 @@ struct note {
     enum { NOTE_ASK, NOTE_ANSWER, NOTE_OFFER, NOTE_CLOSE, NOTE_RECORD } kind;
     int32_t source, target; /* ranks in the communicator */
     int32_t tag;            /* of a record's token */
-    int64_t landing;        /* its tag, or 0; in a question, one that the sender has no more use for */
+    int32_t landing;        /* its tag, or 0; in a question, one that the sender has no more use for */
+    int32_t stale_max;      /* of a landing; in a question, whether there should be any */
     uint64_t lineage, classes;
     uint64_t bytes, piece; /* of a message, or the capacity of a landing */
 };
@@ -116,27 +117,33 @@ static struct credit remove_credit(struct remote_peer *peer, int index)
     return credit;
 }
 
-/* The newest, so that those which are not needed grow old. A much larger one would have too few pieces. */
-static int find_credit(const struct remote_peer *peer, size_t length)
+/* A much larger one would have too few pieces. */
+static bool suits(const struct credit *credit, const struct remote_message *message)
+{
+    return credit->capacity >= message->length && credit->capacity / 2 <= message->length &&
+           (credit->stale_max > 0) == message->speculative;
+}
+
+/* The newest, so that those which are not needed grow old. */
+static int find_credit(const struct remote_peer *peer, const struct remote_message *message)
 {
     int index = peer->credit_count - 1;
-    while (index >= 0 &&
-           (peer->credits[index].credit.capacity < length || peer->credits[index].credit.capacity / 2 > length))
+    while (index >= 0 && !suits(&peer->credits[index].credit, message))
         index--;
     return index;
 }
 
-static void ask(struct remote_peer *peer, size_t length)
+static void ask(struct remote_peer *peer, size_t length, bool speculative)
 {
     struct contact *contact = peer->contact;
     if (contact->asked || (!peer->spare && !(peer->spare = private_note_take())))
         return;
-    bool has_stale = peer->credit_count > 0 && peer->messages - peer->credits[0].since > LANDING_IDLE_MESSAGES;
+    bool has_idle = peer->credit_count > 0 && peer->messages - peer->credits[0].since > LANDING_IDLE_MESSAGES;
     peer->promised = ~peer->emptied;
     contact->asked = tell(peer, private_note_take(),
-                          (struct note){NOTE_ASK, .landing = has_stale ? peer->credits[0].credit.tag : 0,
-                                        .classes = peer->promised, .bytes = length});
-    if (contact->asked && has_stale)
+                          (struct note){NOTE_ASK, .landing = has_idle ? peer->credits[0].credit.tag : 0,
+                                        .stale_max = speculative, .classes = peer->promised, .bytes = length});
+    if (contact->asked && has_idle)
         remove_credit(peer, 0);
 }
 
@@ -153,13 +160,13 @@ const char *remote_take_credit(struct remote_message *message)
         return EMPTIED;
     peer->messages++;
     remote_collect();
-    int index = find_credit(peer, message->length);
+    int index = find_credit(peer, message);
     if (index >= 0 && peer->open & bit) {
         message->world_rank = peer->contact->rank;
         message->credit = remove_credit(peer, index);
         return NULL;
     }
-    ask(peer, index < 0 ? message->length : 0);
+    ask(peer, index < 0 ? message->length : 0, message->speculative);
     return peer->open & bit ? "the receiver has no room ready for it"
                             : "the receiver has not yet taken a large message into device memory, or has a receive "
                               "pending from before it passed any";
@@ -209,11 +216,12 @@ void remote_note_empty(struct communicator *comm, int rank, int tag)
 static void describe_landing(const struct landing *landing, struct note *note)
 {
     note->landing = landing->credit.tag;
+    note->stale_max = landing->credit.stale_max;
     note->bytes = landing->credit.capacity;
     note->piece = landing->credit.piece;
 }
 
-static struct landing *take_offered(struct remote_peer *peer, int64_t tag)
+static struct landing *take_offered(struct remote_peer *peer, int tag)
 {
     struct landing *landing;
     DL_SEARCH_SCALAR(peer->offered, landing, credit.tag, tag);
@@ -235,7 +243,7 @@ static void grant(struct remote_peer *peer, const struct note *question, struct 
         drop(landing);
     peer->expected |= answer->classes = question->classes & handover_open_classes(peer->comm);
     if (!answer->classes || !question->bytes || peer->landing_count == LANDINGS_PER_PEER ||
-        !(landing = landing_open(peer->contact->rank, question->bytes)))
+        !(landing = landing_open(peer->contact->rank, question->bytes, question->stale_max)))
         return;
     landing->peer = peer;
     peer->landing_count++;
@@ -285,7 +293,7 @@ static bool read_note(const struct note *note, int world_rank)
     } else {
         peer->open |= note->classes;
         if (note->landing)
-            keep_credit(peer, (struct credit){(int)note->landing, note->bytes, note->piece});
+            keep_credit(peer, (struct credit){note->landing, note->stale_max, note->bytes, note->piece});
     }
     return true;
 }

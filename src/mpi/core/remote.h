@@ -33,6 +33,7 @@ struct remote_message {
     struct communicator *comm;
     int rank, tag;
     size_t length;
+    bool speculative;
     int world_rank;
     struct credit credit;
 };

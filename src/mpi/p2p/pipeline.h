@@ -2,6 +2,11 @@
  * A large message between nodes, as a token and pieces on the private communicator, so that its download, the wire and
  * its upload overlap. Each side needs no more of the other than with a staged message: the receives of the pieces are
  * posted beforehand, and all of them are with the MPI before the sender returns to the application.
+ *
+ * A speculative pipeline also overlaps the GPU work ahead of the send, which often has nothing to do with its buffer.
+ * Until that work ends, pieces go as they are. Then a kernel compares the buffer with the very bytes that went, and a
+ * verdict tells the receiver, which uploads nothing before it. If any byte differs, or the kernel cannot run, all those
+ * pieces are stale, and the whole message follows them.
  */
 #ifndef GPUFERRY_MPI_P2P_PIPELINE_H
 #define GPUFERRY_MPI_P2P_PIPELINE_H
@@ -17,10 +22,13 @@
 struct pipeline;
 
 /* Gives NULL, or says why that rank cannot be sent a pipeline now. The communicator and the buffer outlive it. */
-const char *pipeline_open(struct communicator *comm, int rank, int tag, struct buffer *buffer,
+const char *pipeline_open(struct communicator *comm, int rank, int tag, struct buffer *buffer, bool speculative,
                           struct pipeline **pipeline);
 
-/* Waits for the buffer's fence, and queues the first copy, so that a failure as a rule comes before the token. */
+/*
+ * Waits for the buffer's fence unless it is speculative, and queues the first copy, so that a failure as a rule comes
+ * before the token.
+ */
 enum status pipeline_begin(struct pipeline *pipeline);
 
 /* Gives NULL, or says why the token may not go after all. */
@@ -35,26 +43,5 @@ bool pipeline_poll(struct pipeline *pipeline, struct outcome *outcome);
 
 /* It takes NULL. */
 void pipeline_close(struct pipeline *pipeline);
-
-/* The receiver. It starts as all zeros but for the landing. */
-struct pipeline_recv {
-    struct landing *landing;
-    int arrived;
-    size_t uploaded;
-    uint64_t ticket;
-};
-
-/*
- * Uploads as much of the first `bytes` as has come, unless the buffer is `held` or `outcome` has a failure. True when
- * nothing is in flight any more, and the landing can be offered again.
- */
-bool pipeline_recv_step(struct pipeline_recv *recv, struct buffer *buffer, size_t bytes, bool held,
-                        struct outcome *outcome);
-
-/* As of the latest step. */
-static inline bool pipeline_recv_awaits_pieces(const struct pipeline_recv *recv)
-{
-    return recv->arrived < credit_pieces(&recv->landing->credit, recv->landing->length);
-}
 
 #endif

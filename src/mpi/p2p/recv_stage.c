@@ -183,7 +183,7 @@ static void note_large_staged(const struct posted_recv *posted, const struct tra
     if (bytes >= PIN_ON_EVIDENCE_MIN && posted->local && comm_is_near(posted->comm, transfer->peer) &&
         staged_in_a_row < PIN_EVIDENCE)
         staged_in_a_row++;
-    if (bytes >= PIPELINE_MIN && posted->comm->remote.reachable)
+    if (bytes >= SPECULATION_MIN && posted->comm->remote.reachable)
         LOCKED(remote_collect());
 }
 

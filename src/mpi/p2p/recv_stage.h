@@ -6,7 +6,7 @@
 #include "mpi/core/progress.h"
 #include "mpi/datatype/bytes.h"
 #include "mpi/p2p/match.h"
-#include "mpi/p2p/pipeline.h"
+#include "mpi/p2p/pipeline_recv.h"
 #include "mpi/p2p/transfer.h"
 #include "mpi/stage/bounce.h"
 #include "node/node_recv.h"

@@ -8,6 +8,7 @@
 #include "mpi/core/request.h"
 #include "mpi/core/undo.h"
 #include "mpi/datatype/bytes.h"
+#include "mpi/p2p/speculation.h"
 #include "mpi/route/quirks.h"
 #include "mpi/route/route.h"
 #include "node/sharing.h"
@@ -249,7 +250,7 @@ static const char *open_direct_packed(struct sending *sending)
 
 #define NO_SYNCHRONOUS_TOKENS "this MPI may complete the receive of a synchronous send too late"
 
-static const char *open_pipeline(struct sending *sending)
+static const char *open_across_nodes(struct sending *sending, bool speculative)
 {
     struct send *send = sending->send;
     const struct transfer *transfer = sending->transfer;
@@ -257,8 +258,21 @@ static const char *open_pipeline(struct sending *sending)
         return NO_SYNCHRONOUS_TOKENS;
     if (!handover_is_awake())
         return "this rank has no part in its node's transport";
-    comm_retain(send->comm = comm_find(transfer->comm));
-    return pipeline_open(send->comm, transfer->peer, transfer->tag, &send->bounce.only.buffer, &send->pipeline);
+    if (!send->comm)
+        comm_retain(send->comm = comm_find(transfer->comm));
+    return pipeline_open(send->comm, transfer->peer, transfer->tag, &send->bounce.only.buffer, speculative,
+                         &send->pipeline);
+}
+
+static const char *open_speculative(struct sending *sending)
+{
+    const char *refusal = speculation_refusal(&sending->send->bounce.only.buffer);
+    return refusal ? refusal : open_across_nodes(sending, true);
+}
+
+static const char *open_pipeline(struct sending *sending)
+{
+    return open_across_nodes(sending, false);
 }
 
 /* A send's steps on each route. `open`, if any, takes what the route needs, or says why it cannot. */
@@ -273,6 +287,7 @@ static const struct {
     [ROUTE_SPILL] = {open_spill, send_token},
     [ROUTE_DIRECT] = {NULL, send_direct},
     [ROUTE_DIRECT_PACKED] = {open_direct_packed, send_bounced},
+    [ROUTE_SPECULATIVE] = {open_speculative, send_pipelined},
     [ROUTE_PIPELINE] = {open_pipeline, send_pipelined},
     [ROUTE_STAGE] = {NULL, send_bounced},
 };
@@ -314,7 +329,7 @@ static bool describe_peer(struct sending *sending, size_t bytes, struct route_ch
 static struct route_choice describe_send(const struct sending *sending)
 {
     struct communicator *comm;
-    bool large = sending->send->bounce.only.buffer.bytes >= PIPELINE_MIN;
+    bool large = sending->send->bounce.only.buffer.bytes >= SPECULATION_MIN;
     return (struct route_choice){
         .account = sending->send->account,
         .facts = {.operation = OPERATION_SEND,
@@ -340,6 +355,7 @@ bool send_download_ahead(struct send *send, enum send_mode mode, const struct tr
         return false;
     struct route_choice choice = describe_send(&(struct sending){.send = send, .mode = mode, .transfer = transfer});
     enum status status;
+    choice.refusals[ROUTE_SPECULATIVE] = "";
     if (route_choose(&choice, buffer) != ROUTE_STAGE || take_host(bounce, transfer) != STATUS_OK ||
         bounce_order(bounce) != STATUS_OK)
         return false;
@@ -370,6 +386,7 @@ static int send_buffer(struct sending *sending)
     int rc = steps[route].send(sending, route);
     if (sending->late_refusal) {
         choice.refusals[route] = sending->late_refusal;
+        choice.refusals[ROUTE_PIPELINE] = route == ROUTE_SPECULATIVE ? "" : choice.refusals[ROUTE_PIPELINE];
         refuse_tokens(&choice, choice.facts.on_node ? sending->late_refusal : NULL);
         route = route_refuse(&choice, choice.refusals[route]);
         rc = steps[route].send(sending, route);

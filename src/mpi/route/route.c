@@ -145,7 +145,7 @@ static void tell_account(const struct route_choice *choice, MPI_Comm comm, int p
 
 void route_taken(const struct route_choice *choice, MPI_Comm comm, int peer)
 {
-    if (choice->route >= ROUTE_PIPELINE && atomic_load_explicit(&doubt, memory_order_relaxed))
+    if (choice->route >= ROUTE_SPECULATIVE && atomic_load_explicit(&doubt, memory_order_relaxed))
         tell_of_doubt(choice);
     if (settings_get()->log >= LOG_INFO)
         route_log(choice, comm, peer);

@@ -193,10 +193,27 @@ static const char *test_direct(const struct route_facts *facts)
     return facts->contiguous || last_chance ? NULL : "CUDA-aware MPIs are slow with non-contiguous data";
 }
 
+static bool is_staged_between_nodes(const struct route_facts *facts)
+{
+    return facts->operation == OPERATION_SEND && !facts->on_node && !facts->buffered &&
+           (!facts->cuda_aware || facts->setting == ROUTE_SETTING_STAGE);
+}
+
+/*
+ * Only a copy engine is sure to get past the work ahead. Reading managed memory would fight that work for its pages,
+ * and memory from a pool may not exist until it has ended.
+ */
+static const char *test_speculative(const struct route_facts *facts)
+{
+    return is_staged_between_nodes(facts) && facts->remote_tokens && facts->bytes >= SPECULATION_MIN &&
+                   facts->one_place && facts->contiguous && facts->memory == MEMORY_DEVICE && !facts->checked
+               ? NULL
+               : UNRELATED;
+}
+
 static const char *test_pipeline(const struct route_facts *facts)
 {
-    if (facts->operation != OPERATION_SEND || facts->on_node || facts->bytes < PIPELINE_MIN || facts->buffered ||
-        (facts->cuda_aware && facts->setting != ROUTE_SETTING_STAGE))
+    if (!is_staged_between_nodes(facts) || facts->bytes < PIPELINE_MIN)
         return UNRELATED;
     return facts->remote_tokens ? NULL
                                 : "a pipeline needs every rank to be known to run gpuferry, and an intracommunicator";
@@ -227,6 +244,8 @@ const struct route_entry route_table[ROUTES] = {
     [ROUTE_WINDOW_RELAY] = {REPORT_SHARED, "relayed by the target's helper thread", test_window_relay, NULL},
     [ROUTE_DIRECT] = {REPORT_DIRECT, "handed to the MPI", test_direct, "the MPI takes device memory"},
     [ROUTE_DIRECT_PACKED] = {REPORT_DIRECT, "packed on the GPU and handed to the MPI", test_direct_packed, NULL},
+    [ROUTE_SPECULATIVE] = {REPORT_STAGED, "sent ahead of the GPU's work through host memory, and checked after it",
+                           test_speculative, "every rank runs gpuferry, and default-stream work is ahead of it"},
     [ROUTE_PIPELINE] = {REPORT_STAGED, "pipelined through host memory and the MPI", test_pipeline,
                         "every rank runs gpuferry"},
     [ROUTE_STAGE] = {REPORT_STAGED, "through host memory and the MPI", test_stage, NULL},
