@@ -177,8 +177,7 @@
 #define SPECULATION_MIN ((size_t)512 << 10)
 #define SPECULATION_DELAY (50 * MICROSECOND)
 
-/* The most that goes ahead of that work, unless a piece is larger. Both ranks pin as much again, in case it is stale.
- */
+/* The most that goes ahead, unless a piece is larger. Both ranks pin as much again, in case it is stale. */
 #define SPECULATION_MAX ((size_t)16 << 20)
 
 /* So many such pieces are under way at once, which keeps the wire busy. If they are stale, the others wait for them. */

@@ -229,19 +229,25 @@ void fence_limit_reach(struct fence_limit *limit)
         fence_limits_reached++;
 }
 
-/* The transfer does not depend on this, so a failure is none of its own. */
-static void add_within_limit(struct fence *fence, struct cuda_context *cuda)
+bool fence_add_every_stream(struct fence *fence, struct cuda_context *cuda)
 {
     struct context_scope scope;
     if (capture_is_open() || cuda_enter(cuda, &scope) != STATUS_OK)
-        return;
+        return false;
     spinlock_take(&cuda->lock);
-    if (record(fence, cuda, true, 0) == STATUS_OK) {
-        fence->events->limit = fence_limit;
-        fence->events->deadline = fence_limit_deadline(fence_limit);
-    }
+    bool recorded = record(fence, cuda, true, 0) == STATUS_OK;
     spinlock_drop(&cuda->lock);
     context_leave(&scope);
+    return recorded;
+}
+
+/* The transfer does not depend on this, so a failure is none of its own. */
+static void add_within_limit(struct fence *fence, struct cuda_context *cuda)
+{
+    if (!fence_add_every_stream(fence, cuda))
+        return;
+    fence->events->limit = fence_limit;
+    fence->events->deadline = fence_limit_deadline(fence_limit);
 }
 
 static __attribute__((cold)) void add_other_streams(struct fence *fence, struct cuda_context *cuda)

@@ -67,6 +67,9 @@ extern atomic_uint fence_limits_reached;
 /* False if the driver cannot note every stream's work, or that could ruin a capture which the hooks have not seen. */
 bool fence_can_follow_every_stream(void);
 
+/* Where it can, notes all work in that context, the shim's too. False if a capture is open or the driver refuses. */
+bool fence_add_every_stream(struct fence *fence, struct cuda_context *cuda);
+
 uint64_t fence_limit_deadline(const struct fence_limit *limit);
 void fence_limit_reach(struct fence_limit *limit);
 

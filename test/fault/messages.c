@@ -17,6 +17,8 @@ enum form {
     LATE,
     EARLY,
     IN_A_RUN,
+    BEHIND_WORK,
+    BEHIND_WRITE,
     EXCHANGE
 };
 enum { TAG, IDLE_TAG, SENT_TAG, IDLERS = 2 };
@@ -40,6 +42,21 @@ static bool try_buffered(const struct stage *s)
     return TRY(MPI_Bsend(s->out, 1, s->type, s->peer, TAG, s->comm));
 }
 
+/* A buffer that work has written is not sent ahead again at once, so each message is from a new place. */
+static bool try_behind_work(const struct stage *s, bool writes)
+{
+    char *from = s->out + s->seed % (s->span / sizeof(int)) * sizeof(int), *data = device_alloc(KIND_PINNED, s->span);
+    device_copy(data, s->out, s->span);
+    if (!writes)
+        device_copy(from, data, s->span);
+    device_delay(NULL, 2);
+    if (writes)
+        OK(cuMemcpyAsync(as_address(from), as_address(data), s->span, NULL));
+    bool sent = TRY(MPI_Send(from, 1, s->type, s->peer, TAG, s->comm));
+    device_free(KIND_PINNED, data);
+    return sent;
+}
+
 static bool try_send(const struct stage *s)
 {
     MPI_Request request;
@@ -55,6 +72,9 @@ static bool try_send(const struct stage *s)
     case IN_A_RUN: /* the first send launches the waiter */
         OK(MPI_Send(s->out, 1, MPI_BYTE, s->peer, IDLE_TAG, s->comm));
         return TRY(MPI_Send(s->out, 1, s->type, s->peer, TAG, s->comm));
+    case BEHIND_WORK:
+    case BEHIND_WRITE:
+        return try_behind_work(s, s->scene->variant == BEHIND_WRITE);
     case EARLY: /* the receiver is */
         device_sleep(as_pointer(1));
         __attribute__((fallthrough));
@@ -226,6 +246,8 @@ const struct scene message_scenes[] = {
     {"far", one_way, NONBLOCKING, 4096 * KIB, {KIND_DEVICE, KIND_DEVICE}, DENSE, 0},
     {"far-to-host", one_way, MATCHED, 4096 * KIB, {KIND_POOL, KIND_PAGEABLE}, DENSE, 0},
     {"far-exchange", both_ways, EXCHANGE, 4096 * KIB, {KIND_DEVICE, KIND_DEVICE}, DENSE, 0},
+    {"far-ahead", one_way, BEHIND_WORK, 512 * KIB, {KIND_DEVICE, KIND_DEVICE}, DENSE, 0},
+    {"far-ahead-stale", one_way, BEHIND_WRITE, 512 * KIB, {KIND_DEVICE, KIND_DEVICE}, DENSE, 0},
     {"far-run", one_way, IN_A_RUN, 1 * KIB, {KIND_DEVICE, KIND_DEVICE}, DENSE, 0},
     {"far-run-of-pool", one_way, IN_A_RUN, 1 * KIB, {KIND_POOL, KIND_POOL}, DENSE, 0},
     {"far-small-exchange", both_ways, EXCHANGE, 1 * KIB, {KIND_DEVICE, KIND_DEVICE}, DENSE, 0},

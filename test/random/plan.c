@@ -51,6 +51,8 @@ static void choose_message(struct planner *planner, int index, int channels)
         message->bytes %= 400 << 10;
     else if (planner->pipelines && one_in(choices, 6))
         message->bytes = (size_t)choose(choices, 4 << 20, 5 << 20);
+    else if (planner->pipelines && one_in(choices, 6))
+        message->bytes = (size_t)choose(choices, 512 << 10, 640 << 10);
     if ((message->racy = (int)message->channel == planner->racy_channel))
         message->bytes %= RACY_BYTES_MAX;
     if (planner->pipelines && message->bytes == 0 && message->tag > 0)

@@ -6,6 +6,9 @@
 
 enum { PINNED_BYTES = 8 << 20, WORK_MAX = 256, DELAY_MAX_MICROSECONDS = 400 };
 
+/* Between nodes, a send of so much goes ahead of work that takes so long. */
+enum { SPECULATED_MIN = 512 << 10, SPECULATED_MICROSECONDS = 3000 };
+
 struct work {
     CUevent done;
     bool pending;
@@ -93,6 +96,8 @@ struct work *work_fill(void *buffer, const void *contents, size_t bytes)
     enum { UPLOAD, WRITE, READ } task = choose(&the.choices, UPLOAD, READ);
     enum stream stream = one_in(&the.choices, 2) && task != UPLOAD ? STREAM_PER_THREAD : STREAM_LEGACY;
     int delay = one_in(&the.choices, the.odds) && the.delays ? choose(&the.choices, 1, DELAY_MAX_MICROSECONDS) : 0;
+    if (bytes >= SPECULATED_MIN && getenv("PIPELINES") && one_in(&the.choices, 2))
+        delay = SPECULATED_MICROSECONDS;
     bool pending = one_in(&the.choices, 2) && the.queues && the.work_count < WORK_MAX;
     if (the.pinned_used + (task == READ ? 2 * bytes : bytes) > PINNED_BYTES)
         task = UPLOAD, stream = STREAM_LEGACY;

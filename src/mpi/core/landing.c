@@ -11,8 +11,7 @@
 enum { PAGE = 4096 };
 
 static struct landing *all;
-static size_t bytes_held;
-static int count;
+static size_t bytes_held, count;
 
 /* Lengths that differ by a little get the same capacity. */
 static struct credit measure(size_t length, bool speculative)
@@ -78,7 +77,8 @@ struct landing *landing_open(int world_rank, size_t length, bool speculative)
 {
     struct credit credit = measure(length, speculative);
     ASSERT(lock_held());
-    if (count >= LANDINGS_MAX || room_of(&credit) > settings_get()->pinned_max / 2 - bytes_held)
+    if (count >= landing_share(LANDINGS_MAX, speculative) ||
+        bytes_held + room_of(&credit) > landing_share(settings_get()->pinned_max / 2, speculative))
         return NULL;
     struct landing *landing = malloc(sizeof *landing);
     if (!landing)

@@ -66,6 +66,12 @@ static inline int credit_verdict_tag(const struct credit *credit)
     return credit->tag + 1;
 }
 
+/* How much of a limit a new landing may reach. Speculative ones leave half to the others. */
+static inline size_t landing_share(size_t limit, bool speculative)
+{
+    return speculative ? limit / 2 : limit;
+}
+
 /* The caller of the rest holds the lock. */
 
 /* For a message of about this length. NULL if that is more than this rank can spare. */

@@ -15,7 +15,7 @@ struct note {
     int32_t source, target; /* ranks in the communicator */
     int32_t tag;            /* of a record's token */
     int32_t landing;        /* its tag, or 0; in a question, one that the sender has no more use for */
-    int32_t stale_max;      /* of a landing; in a question, whether there should be any */
+    int32_t stale_max;      /* of a landing; in a question, 1 for a speculative one */
     uint64_t lineage, classes;
     uint64_t bytes, piece; /* of a message, or the capacity of a landing */
 };
@@ -118,17 +118,16 @@ static struct credit remove_credit(struct remote_peer *peer, int index)
 }
 
 /* A much larger one would have too few pieces. */
-static bool suits(const struct credit *credit, const struct remote_message *message)
+static bool suits(const struct credit *credit, size_t length, bool speculative)
 {
-    return credit->capacity >= message->length && credit->capacity / 2 <= message->length &&
-           (credit->stale_max > 0) == message->speculative;
+    return credit->capacity >= length && credit->capacity / 2 <= length && (credit->stale_max > 0) == speculative;
 }
 
 /* The newest, so that those which are not needed grow old. */
-static int find_credit(const struct remote_peer *peer, const struct remote_message *message)
+static int find_credit(const struct remote_peer *peer, size_t length, bool speculative)
 {
     int index = peer->credit_count - 1;
-    while (index >= 0 && !suits(&peer->credits[index].credit, message))
+    while (index >= 0 && !suits(&peer->credits[index].credit, length, speculative))
         index--;
     return index;
 }
@@ -158,15 +157,20 @@ const char *remote_take_credit(struct remote_message *message)
         return "the receiver is unknown";
     if (peer->emptied & bit)
         return EMPTIED;
-    peer->messages++;
     remote_collect();
-    int index = find_credit(peer, message);
+    int index = find_credit(peer, message->length, message->speculative);
     if (index >= 0 && peer->open & bit) {
+        peer->messages++;
         message->world_rank = peer->contact->rank;
         message->credit = remove_credit(peer, index);
         return NULL;
     }
-    ask(peer, index < 0 ? message->length : 0, message->speculative);
+
+    /* Only one question is open at a time, and a plain pipeline, which is tried next, needs its landing more. */
+    bool falls_back = message->speculative && message->length >= PIPELINE_MIN;
+    peer->messages += !falls_back;
+    if (!falls_back || find_credit(peer, message->length, false) >= 0)
+        ask(peer, index < 0 ? message->length : 0, message->speculative);
     return peer->open & bit ? "the receiver has no room ready for it"
                             : "the receiver has not yet taken a large message into device memory, or has a receive "
                               "pending from before it passed any";
@@ -242,8 +246,10 @@ static void grant(struct remote_peer *peer, const struct note *question, struct 
     if (landing)
         drop(landing);
     peer->expected |= answer->classes = question->classes & handover_open_classes(peer->comm);
-    if (!answer->classes || !question->bytes || peer->landing_count == LANDINGS_PER_PEER ||
-        !(landing = landing_open(peer->contact->rank, question->bytes, question->stale_max)))
+    bool speculative = question->stale_max > 0;
+    if (!answer->classes || !question->bytes ||
+        (size_t)peer->landing_count >= landing_share(LANDINGS_PER_PEER, speculative) ||
+        !(landing = landing_open(peer->contact->rank, question->bytes, speculative)))
         return;
     landing->peer = peer;
     peer->landing_count++;

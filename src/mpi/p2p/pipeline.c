@@ -3,34 +3,25 @@
 #include <stdlib.h>
 
 #include "base/trace.h"
-#include "cuda/copy.h"
-#include "cuda/scratch.h"
 #include "mpi/core/lock.h"
 #include "mpi/core/private_comm.h"
 #include "mpi/core/progress.h"
 #include "mpi/p2p/speculation.h"
 #include "mpi/route/accounting.h"
-#include "mpi/route/route.h"
-#include "pack/compare.h"
+#include "pack/snapshot.h"
 #include "real.h"
 
 struct pipeline {
     struct remote_message message;
     struct buffer *buffer;
-    struct pool_block host; /* laid out like the landing, and then `differs` */
-    char *differs;
-    struct scratch
-        snapshot; /* what has gone ahead, uploaded again: comparing across the bus is no quicker than a wire */
+    struct pool_block host; /* laid out like the landing */
     bool published;
-    enum {
-        PIPELINE_AHEAD,
-        PIPELINE_COMPARING,
-        PIPELINE_BEHIND
-    } phase;                   /* of the GPU's work; the verdict begins the last */
+    bool owes_verdict;
+    struct snapshot snapshot;  /* meanwhile */
     int stale;                 /* pieces */
     int count, queued, posted; /* pieces, without those */
     int messages, sent;        /* all pieces, and the verdict */
-    uint64_t tickets[PIPELINE_PIECES_MAX], compared;
+    uint64_t tickets[PIPELINE_PIECES_MAX];
     MPI_Request requests[2 * PIPELINE_PIECES_MAX + 1];
 };
 
@@ -44,7 +35,7 @@ const char *pipeline_open(struct communicator *comm, int rank, int tag, struct b
     if (pipeline) {
         *pipeline = (struct pipeline){{comm, rank, tag, .length = buffer->bytes, .speculative = speculative},
                                       .buffer = buffer,
-                                      .phase = speculative ? PIPELINE_AHEAD : PIPELINE_BEHIND};
+                                      .owes_verdict = speculative};
         LOCKED(refusal = remote_take_credit(&pipeline->message));
     }
     if (refusal) {
@@ -52,18 +43,13 @@ const char *pipeline_open(struct communicator *comm, int rank, int tag, struct b
         return refusal;
     }
     const struct credit *credit = &pipeline->message.credit;
-    size_t room = credit_room(credit, credit->stale_max, buffer->bytes);
     pipeline->count = credit_pieces(credit, buffer->bytes);
-    if (pool_take(buffer->cuda, room + speculative, &pipeline->host) != STATUS_OK) {
+    if ((speculative &&
+         !snapshot_open(&pipeline->snapshot, buffer, credit_start(credit, credit->stale_max, buffer->bytes))) ||
+        pool_take(buffer->cuda, credit_room(credit, credit->stale_max, buffer->bytes), &pipeline->host) != STATUS_OK) {
         pipeline_close(pipeline);
         return NO_MEMORY;
     }
-    if (speculative && scratch_take(buffer->cuda, credit_start(credit, credit->stale_max, buffer->bytes),
-                                    &pipeline->snapshot) != STATUS_OK) {
-        pipeline_close(pipeline);
-        return ROUTE_NO_SCRATCH;
-    }
-    pipeline->differs = pipeline->host.data + room;
     account_staging(buffer_account(buffer), &pipeline->host);
     *opened = pipeline;
     return NULL;
@@ -81,23 +67,22 @@ static enum status queue_next(struct pipeline *pipeline)
     size_t start = credit_start(credit, pipeline->queued, buffer->bytes);
     size_t bytes = credit_bytes(credit, pipeline->queued, buffer->bytes);
     char *host = host_at(pipeline, start);
-    bool ahead = pipeline->phase == PIPELINE_AHEAD;
+    uint64_t *ticket = &pipeline->tickets[pipeline->queued];
+    enum status status;
     trace_push("gpuferry download");
-    enum status status = ahead ? copy_bytes(buffer->cuda, COPY_DOWNLOAD, host, buffer->contiguous + start, bytes)
-                               : buffer_pack(buffer, start, bytes, host, PACKED_ON_HOST);
-    if (status == STATUS_OK)
-        pipeline->tickets[pipeline->queued++] = stream_mark(buffer->cuda);
-    if (status == STATUS_OK && ahead)
-        status = copy_bytes(buffer->cuda, COPY_UPLOAD, pipeline->snapshot.data + start, host, bytes);
+    if (pipeline->owes_verdict)
+        status = snapshot_download(&pipeline->snapshot, host, bytes, ticket);
+    else if ((status = buffer_pack(buffer, start, bytes, host, PACKED_ON_HOST)) == STATUS_OK)
+        *ticket = stream_mark(buffer->cuda);
     trace_pop();
+    pipeline->queued += status == STATUS_OK;
     return status;
 }
 
 enum status pipeline_begin(struct pipeline *pipeline)
 {
     enum status status = buffer_order(pipeline->buffer);
-    while (status == STATUS_OK && pipeline->phase == PIPELINE_BEHIND &&
-           !fence_passed(&pipeline->buffer->fence, &status))
+    while (status == STATUS_OK && !pipeline->owes_verdict && !fence_passed(&pipeline->buffer->fence, &status))
         progress_mpi();
     return status == STATUS_OK ? queue_next(pipeline) : status;
 }
@@ -144,15 +129,15 @@ static enum status give_verdict(struct pipeline *pipeline, bool stale)
         pipeline->stale = pipeline->posted;
         pipeline->queued = pipeline->posted = 0;
     }
-    pipeline->phase = PIPELINE_BEHIND;
-    scratch_give(&pipeline->snapshot);
+    pipeline->owes_verdict = false;
+    snapshot_close(&pipeline->snapshot);
     return post(pipeline, PRIVATE_SYNCHRONOUS_SEND, bytes, (size_t)pipeline->stale,
                 credit_verdict_tag(&pipeline->message.credit));
 }
 
 static void abandon_copies(struct pipeline *pipeline)
 {
-    if (pipeline->posted < pipeline->queued || pipeline->snapshot.data)
+    if (pipeline->posted < pipeline->queued)
         buffer_abandon(pipeline->buffer);
     pipeline->queued = pipeline->posted;
 }
@@ -160,7 +145,7 @@ static void abandon_copies(struct pipeline *pipeline)
 static void post_rest_empty(struct pipeline *pipeline)
 {
     abandon_copies(pipeline);
-    if (pipeline->phase != PIPELINE_BEHIND)
+    if (pipeline->owes_verdict)
         give_verdict(pipeline, true);
     while (pipeline->posted < pipeline->count && post_next(pipeline, true) == STATUS_OK)
         continue;
@@ -175,43 +160,33 @@ void pipeline_withdraw(struct pipeline *pipeline)
         real.Request_free(&pipeline->requests[pipeline->sent++]);
 }
 
-static enum status end_speculation(struct pipeline *pipeline, bool stale)
+static enum status step_ahead(struct pipeline *pipeline, struct outcome *outcome)
 {
-    speculation_note(pipeline->buffer, !stale);
+    pipeline_poll(pipeline, outcome);
+    enum status status = post_downloaded(pipeline);
+    bool more = pipeline->queued < pipeline->count && pipeline->queued < pipeline->message.credit.stale_max &&
+                pipeline->queued < pipeline->sent + SPECULATION_WINDOW;
+    return status == STATUS_OK && more ? queue_next(pipeline) : status;
+}
+
+static enum status step_to_verdict(struct pipeline *pipeline, struct outcome *outcome)
+{
+    enum status status;
+    bool stale = true;
+    if (!fence_passed(&pipeline->buffer->fence, &status))
+        return step_ahead(pipeline, outcome);
+    if (status != STATUS_OK)
+        return status;
+    if (!snapshot_check(&pipeline->snapshot, &stale, &status))
+        return STATUS_OK;
+    if (status != STATUS_OK)
+        return status;
+    speculation_note(pipeline->buffer, stale);
     return give_verdict(pipeline, stale);
 }
 
-static enum status step_ahead(struct pipeline *pipeline, struct outcome *outcome)
-{
-    struct buffer *buffer = pipeline->buffer;
-    const struct credit *credit = &pipeline->message.credit;
-    enum status status;
-    if (!fence_passed(&buffer->fence, &status)) {
-        pipeline_poll(pipeline, outcome);
-        bool more = pipeline->queued < pipeline->count && pipeline->queued < credit->stale_max &&
-                    pipeline->queued < pipeline->sent + SPECULATION_WINDOW;
-        return (status = post_downloaded(pipeline)) == STATUS_OK && more ? queue_next(pipeline) : status;
-    }
-    if (status != STATUS_OK)
-        return status;
-    if (!compare_launch(buffer, pipeline->snapshot.data, credit_start(credit, pipeline->queued, buffer->bytes),
-                        pipeline->differs))
-        return (status = buffer_finish(buffer)) == STATUS_OK ? end_speculation(pipeline, true) : status;
-    pipeline->compared = buffer_ticket(buffer);
-    pipeline->phase = PIPELINE_COMPARING;
-    return STATUS_OK;
-}
-
-static enum status step_comparing(struct pipeline *pipeline)
-{
-    enum status status;
-    if (!buffer_reached(pipeline->buffer, pipeline->compared, &status) || status != STATUS_OK)
-        return status;
-    return end_speculation(pipeline, *pipeline->differs);
-}
-
 /* A copy into pageable memory blocks, so a step queues only one. */
-static enum status step_behind(struct pipeline *pipeline, struct outcome *outcome)
+static enum status step_pieces(struct pipeline *pipeline, struct outcome *outcome)
 {
     enum status status = post_downloaded(pipeline);
     if (status == STATUS_OK && pipeline->queued < pipeline->count)
@@ -222,13 +197,11 @@ static enum status step_behind(struct pipeline *pipeline, struct outcome *outcom
 
 bool pipeline_step(struct pipeline *pipeline, struct outcome *outcome)
 {
-    enum status status = pipeline->phase == PIPELINE_AHEAD       ? step_ahead(pipeline, outcome)
-                         : pipeline->phase == PIPELINE_COMPARING ? step_comparing(pipeline)
-                                                                 : step_behind(pipeline, outcome);
+    enum status status = pipeline->owes_verdict ? step_to_verdict(pipeline, outcome) : step_pieces(pipeline, outcome);
     outcome_note(outcome, status);
     if (status != STATUS_OK)
         post_rest_empty(pipeline);
-    return status != STATUS_OK || (pipeline->phase == PIPELINE_BEHIND && pipeline->posted == pipeline->count);
+    return status != STATUS_OK || (!pipeline->owes_verdict && pipeline->posted == pipeline->count);
 }
 
 bool pipeline_poll(struct pipeline *pipeline, struct outcome *outcome)
@@ -250,7 +223,7 @@ void pipeline_close(struct pipeline *pipeline)
     abandon_copies(pipeline);
     if (!pipeline->published)
         LOCKED(remote_return_credit(&pipeline->message));
-    scratch_give(&pipeline->snapshot);
+    snapshot_close(&pipeline->snapshot);
     pool_give(&pipeline->host);
     free(pipeline);
 }

@@ -1,5 +1,6 @@
 #include "mpi/p2p/pipeline_recv.h"
 
+#include "base/assertion.h"
 #include "base/trace.h"
 #include "mpi/core/private_comm.h"
 #include "mpi/datatype/bytes.h"
@@ -20,7 +21,7 @@ static bool has_arrived(MPI_Request *request, size_t *bytes, struct outcome *out
     return true;
 }
 
-static bool has_verdict(struct pipeline_recv *recv, struct outcome *outcome)
+bool pipeline_recv_has_verdict(struct pipeline_recv *recv, struct outcome *outcome)
 {
     size_t stale = (size_t)recv->stale;
     bool known = recv->landing->verdict == MPI_REQUEST_NULL || has_arrived(&recv->landing->verdict, &stale, outcome);
@@ -47,8 +48,7 @@ bool pipeline_recv_step(struct pipeline_recv *recv, struct buffer *buffer, size_
 {
     const struct landing *landing = recv->landing;
     enum status status = STATUS_OK;
-    if (!has_verdict(recv, outcome))
-        return false;
+    ASSERT(landing->verdict == MPI_REQUEST_NULL);
     note_arrivals(recv, outcome);
     const char *data = landing->host.data + credit_room(&landing->credit, recv->stale, 0);
     size_t ready = recv->arrived > recv->stale ? credit_start(&landing->credit, recv->arrived - recv->stale, bytes) : 0;

@@ -14,6 +14,9 @@ struct pipeline_recv {
     uint64_t ticket;
 };
 
+/* True once it has come, or if none is due. Only then do the steps follow. */
+bool pipeline_recv_has_verdict(struct pipeline_recv *recv, struct outcome *outcome);
+
 /*
  * Uploads as much of the first `bytes` as has come, unless the buffer is `held` or `outcome` has a failure. True when
  * nothing is in flight any more, and the landing can be offered again.

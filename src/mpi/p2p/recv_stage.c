@@ -126,6 +126,9 @@ bool recv_stage_lacked_pieces(const struct recv_stage *stage)
 static bool step_pieces(struct progress_op *op)
 {
     struct recv_stage *stage = PROGRESS_OWNER(op, struct recv_stage, op);
+    lacking = stage;
+    if (!pipeline_recv_has_verdict(&stage->pieces, &op->outcome)) /* the sender's GPU work is not the shim's time */
+        return false;
     stopwatch_resume(&stage->bounce.watch);
     bool finished =
         pipeline_recv_step(&stage->pieces, &stage->bounce.only.buffer, stage->bytes, stage->held, &op->outcome);

@@ -264,9 +264,10 @@ static const char *open_across_nodes(struct sending *sending, bool speculative)
                          &send->pipeline);
 }
 
+/* The verdict is a synchronous send. */
 static const char *open_speculative(struct sending *sending)
 {
-    const char *refusal = speculation_refusal(&sending->send->bounce.only.buffer);
+    const char *refusal = quirks.no_synchronous_tokens ? "" : speculation_admit(&sending->send->bounce.only.buffer);
     return refusal ? refusal : open_across_nodes(sending, true);
 }
 
@@ -355,7 +356,7 @@ bool send_download_ahead(struct send *send, enum send_mode mode, const struct tr
         return false;
     struct route_choice choice = describe_send(&(struct sending){.send = send, .mode = mode, .transfer = transfer});
     enum status status;
-    choice.refusals[ROUTE_SPECULATIVE] = "";
+    choice.refusals[ROUTE_SPECULATIVE] = ""; /* only the first could be, and the others would lose their batch */
     if (route_choose(&choice, buffer) != ROUTE_STAGE || take_host(bounce, transfer) != STATUS_OK ||
         bounce_order(bounce) != STATUS_OK)
         return false;
@@ -386,7 +387,8 @@ static int send_buffer(struct sending *sending)
     int rc = steps[route].send(sending, route);
     if (sending->late_refusal) {
         choice.refusals[route] = sending->late_refusal;
-        choice.refusals[ROUTE_PIPELINE] = route == ROUTE_SPECULATIVE ? "" : choice.refusals[ROUTE_PIPELINE];
+        if (route == ROUTE_SPECULATIVE) /* it needs a token too */
+            choice.refusals[ROUTE_PIPELINE] = "";
         refuse_tokens(&choice, choice.facts.on_node ? sending->late_refusal : NULL);
         route = route_refuse(&choice, choice.refusals[route]);
         rc = steps[route].send(sending, route);

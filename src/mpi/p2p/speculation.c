@@ -3,7 +3,7 @@
 #include "base/tuning.h"
 #include "mpi/core/lock.h"
 #include "mpi/core/progress.h"
-#include "pack/compare.h"
+#include "pack/snapshot.h"
 
 /* Counted in sends that have GPU work ahead of them. Buffers whose addresses hash alike share one. */
 static struct backoff {
@@ -39,21 +39,21 @@ static bool is_behind_long_work(struct buffer *buffer)
     return false;
 }
 
-const char *speculation_refusal(struct buffer *buffer)
+const char *speculation_admit(struct buffer *buffer)
 {
     if (!is_behind_long_work(buffer))
         return "";
-    if (!compare_suits(buffer))
+    if (!snapshot_suits(buffer))
         return "data that was sent ahead of the GPU's work could not be checked by a kernel";
-    return backs_off(buffer) ? "data that was sent ahead from this buffer had to be sent again" : NULL;
+    return backs_off(buffer) ? "data that was sent ahead from this buffer has changed, or could not be checked" : NULL;
 }
 
-void speculation_note(const struct buffer *buffer, bool used)
+void speculation_note(const struct buffer *buffer, bool stale)
 {
     lock_take();
     struct backoff *backoff = backoff_of(buffer);
-    unsigned longer = SPECULATION_SKIPS_GROWTH * (backoff->length + 1);
-    backoff->length = used ? backoff->length / 2 : longer < SPECULATION_SKIPS_MAX ? longer : SPECULATION_SKIPS_MAX;
-    backoff->left = used ? 0 : backoff->length;
+    unsigned length = stale ? SPECULATION_SKIPS_GROWTH * (backoff->length + 1) : backoff->length / 2;
+    backoff->length = length < SPECULATION_SKIPS_MAX ? length : SPECULATION_SKIPS_MAX;
+    backoff->left = stale ? backoff->length : 0;
     lock_drop();
 }

@@ -4,10 +4,13 @@
 
 #include "pack/buffer.h"
 
-/* Notes the buffer's fence, and gives it a moment to pass. Gives NULL or, like a route's test, says why not. */
-const char *speculation_refusal(struct buffer *buffer);
+/*
+ * Notes the buffer's fence, waits a moment for it to pass, and counts the send against the buffer's back-off. Gives
+ * NULL or, like a route's test, says why it is not to go ahead.
+ */
+const char *speculation_admit(struct buffer *buffer);
 
-/* Says whether the pieces that were sent ahead could be used. If not, that buffer's next few sends do not try. */
-void speculation_note(const struct buffer *buffer, bool used);
+/* Comes with the verdict. After a stale one, that buffer's next few sends do not go ahead. */
+void speculation_note(const struct buffer *buffer, bool stale);
 
 #endif

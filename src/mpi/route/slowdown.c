@@ -18,11 +18,14 @@ void slowdown_note_unknown_ranks(void)
     ranks_are_unknown = true;
 }
 
-/* Whether a faster route that the facts have ruled out would pass its test with these instead. */
+/*
+ * Whether a faster route that the facts have ruled out would pass its test with these instead. They do not tell whether
+ * a speculative one would be faster.
+ */
 static bool would_open_a_route(const struct route_choice *choice, const struct route_facts *instead)
 {
     for (enum route route = 0; route < choice->route; route++)
-        if (route_table[route].test(&choice->facts) && !route_table[route].test(instead))
+        if (route != ROUTE_SPECULATIVE && route_table[route].test(&choice->facts) && !route_table[route].test(instead))
             return true;
     return false;
 }
