@@ -106,46 +106,30 @@ static int mark_at(const struct rma_marks *marks, __int128 offset)
                                                                : (int)((size_t)offset / marks->stretch);
 }
 
-/* The first byte and the last, with any gaps between. False if there is none. */
-static bool find_bytes(const struct rma_marks *marks, MPI_Aint offset, MPI_Count count, MPI_Datatype type,
-                       __int128 *first, __int128 *last)
+/* MPIs count empty members in a true extent, so that proves an overrun only where the data fills it. */
+struct rma_reach rma_marks_reach(const struct rma_marks *marks, MPI_Aint offset, MPI_Count count, MPI_Datatype type)
 {
-    MPI_Count lower, extent, true_lower, true_extent;
+    MPI_Count lower, extent, true_lower, true_extent, size;
     if (count <= 0 || !type_is_set(type) || PMPI_Type_get_extent_x(type, &lower, &extent) != MPI_SUCCESS ||
         PMPI_Type_get_true_extent_x(type, &true_lower, &true_extent) != MPI_SUCCESS || true_extent <= 0)
-        return false;
+        return (struct rma_reach){0};
     __int128 start = (__int128)offset * marks->unit + true_lower, stride = (__int128)(count - 1) * extent;
-    *first = start + (stride < 0 ? stride : 0);
-    *last = start + (stride > 0 ? stride : 0) + true_extent - 1;
-    return true;
+    __int128 first = start + (stride < 0 ? stride : 0), last = start + (stride > 0 ? stride : 0) + true_extent - 1;
+    bool overruns = last >= (__int128)marks->largest && PMPI_Type_size_x(type, &size) == MPI_SUCCESS &&
+                    (__int128)size * count == last - first + 1;
+    return (struct rma_reach){true, mark_at(marks, first), mark_at(marks, last), overruns};
 }
 
-/* MPIs count empty members in a true extent, so that is believed only where the data fills it. */
-bool rma_marks_overrun(const struct rma_marks *marks, MPI_Aint offset, MPI_Count count, MPI_Datatype type)
+int rma_marks_announce(struct rma_marks *marks, MPI_Win win, int rank, bool accumulates, struct rma_reach reach)
 {
-    __int128 first, last;
-    MPI_Count size;
-    return find_bytes(marks, offset, count, type, &first, &last) && last >= (__int128)marks->largest &&
-           PMPI_Type_size_x(type, &size) == MPI_SUCCESS && (__int128)size * count == last - first + 1;
+    return reach.any ? rma_footprint_extend(&marks->footprint, win, rank, accumulates, reach.first, reach.last)
+                     : MPI_SUCCESS;
 }
 
-int rma_marks_announce(struct rma_marks *marks, MPI_Win win, int rank, bool accumulates, MPI_Aint offset,
-                       MPI_Count count, MPI_Datatype type)
+void rma_marks_set(struct rma_marks *marks, struct rma_reach reach)
 {
-    __int128 first, last;
-    return find_bytes(marks, offset, count, type, &first, &last)
-               ? rma_footprint_extend(&marks->footprint, win, rank, accumulates, mark_at(marks, first),
-                                      mark_at(marks, last))
-               : MPI_SUCCESS;
-}
-
-void rma_marks_set(struct rma_marks *marks, MPI_Aint offset, MPI_Count count, MPI_Datatype type)
-{
-    __int128 first_byte, last_byte;
-    if (!find_bytes(marks, offset, count, type, &first_byte, &last_byte))
-        return;
-    int first = mark_at(marks, first_byte), last = mark_at(marks, last_byte);
-    for (int word = first / 64; word <= last / 64; word++)
+    int first = reach.first, last = reach.last;
+    for (int word = first / 64; reach.any && word <= last / 64; word++)
         marks->own[word] |= (word == first / 64 ? UINT64_MAX << first % 64 : UINT64_MAX) &
                             (word == last / 64 ? UINT64_MAX >> (63 - last % 64) : UINT64_MAX);
 }

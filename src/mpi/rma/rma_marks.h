@@ -26,18 +26,22 @@ struct rma_marks *rma_marks_open(MPI_Comm comm, const char *exposed, MPI_Aint si
 /* It takes NULL. */
 void rma_marks_close(struct rma_marks *marks);
 
-/* It takes NULL. The next two are only for a window that has one. */
+/* It takes NULL. Only the writes to a window that has one are announced. */
 bool rma_marks_have_footprint(const struct rma_marks *marks);
 
-/* Whether a write is sure to run past every rank's data. The MPI would let it reach the footprint. */
-bool rma_marks_overrun(const struct rma_marks *marks, MPI_Aint offset, MPI_Count count, MPI_Datatype type);
+/* What a write touches at its target, with any gaps between. All zeros is no byte. */
+struct rma_reach {
+    bool any;
+    int first, last; /* marks */
+    bool overruns;   /* it is sure to run past every rank's data. The MPI would let it reach the footprint. */
+};
+struct rma_reach rma_marks_reach(const struct rma_marks *marks, MPI_Aint offset, MPI_Count count, MPI_Datatype type);
 
 /* Comes before an operation that writes there outside a fence's epoch: see rma_footprint_extend. */
-int rma_marks_announce(struct rma_marks *marks, MPI_Win win, int rank, bool accumulates, MPI_Aint offset,
-                       MPI_Count count, MPI_Datatype type);
+int rma_marks_announce(struct rma_marks *marks, MPI_Win win, int rank, bool accumulates, struct rma_reach reach);
 
 /* Follows an operation that writes there, in any thread. */
-void rma_marks_set(struct rma_marks *marks, MPI_Aint offset, MPI_Count count, MPI_Datatype type);
+void rma_marks_set(struct rma_marks *marks, struct rma_reach reach);
 
 /* Before a fence and after it, on every rank. The pool then holds all that has been written since it was emptied. */
 void rma_marks_close_epoch(struct rma_marks *marks);

@@ -88,15 +88,18 @@ static bool writes(const struct window_access *call)
     return !call->only_reads && call->op != MPI_NO_OP;
 }
 
-static int extend_footprint(struct window *window, const struct window_access *call)
+static struct rma_reach reach_of(const struct window *window, const struct window_access *call)
 {
-    if (!writes(call))
-        return MPI_SUCCESS;
-    if (rma_marks_overrun(window->marks, call->offset, call->target_count, call->target_type))
+    return writes(call) ? rma_marks_reach(window->marks, call->offset, call->target_count, call->target_type)
+                        : (struct rma_reach){0};
+}
+
+static int extend_footprint(struct window *window, const struct window_access *call, struct rma_reach reach)
+{
+    if (reach.overruns)
         return window_raise(call->win, MPI_ERR_RMA_RANGE);
     return window->locks > 0 || window->started
-               ? rma_marks_announce(window->marks, call->win, call->rank, call->typed, call->offset, call->target_count,
-                                    call->target_type)
+               ? rma_marks_announce(window->marks, call->win, call->rank, call->typed, reach)
                : MPI_SUCCESS;
 }
 
@@ -112,11 +115,13 @@ int window_access_examine(const struct window_access *call)
     int rc;
     if (window && rma_is_mapped(&window->mapped) && rma_access(window, &access, &rc))
         return rc;
-    if (window && rma_marks_have_footprint(window->marks) && (rc = extend_footprint(window, call)) != MPI_SUCCESS)
+    bool has_footprint = window && rma_marks_have_footprint(window->marks);
+    struct rma_reach reach = has_footprint ? reach_of(window, call) : (struct rma_reach){0};
+    if (has_footprint && (rc = extend_footprint(window, call, reach)) != MPI_SUCCESS)
         return rc;
     rc = pointer_devices_possible() ? run_unmapped(&access) : call->invoke(call);
-    if (rc == MPI_SUCCESS && window && window->marks && writes(call))
-        rma_marks_set(window->marks, call->offset, call->target_count, call->target_type);
+    if (rc == MPI_SUCCESS && window && window->marks)
+        rma_marks_set(window->marks, has_footprint ? reach : reach_of(window, call));
     return rc;
 }
 
