@@ -167,6 +167,7 @@ static int begin(struct receive *receive, const struct transfer *transfer, bool 
                  const struct probed *probed)
 {
     struct transfer wire = *transfer;
+    waiter_keep();
     enum status status = prepare(receive, transfer, probed, probed ? probed->comm : NULL);
     if (status == STATUS_OK)
         status = on_device ? open_stage(receive, held, &wire) : hold_type(receive);
@@ -205,7 +206,6 @@ bool receive_is_early(struct early *early, const struct transfer *transfer, bool
 
 int receive_begin(struct receive *receive, const struct transfer *transfer, bool held)
 {
-    waiter_keep();
     return begin(receive, transfer, wakes_rank(transfer), held, NULL);
 }
 
@@ -472,7 +472,6 @@ static __attribute__((noinline)) int start_in_shim(const struct transfer *transf
         return error_raise(transfer->comm, status);
     struct receive *receive = (struct receive *)request->storage;
     int rc;
-    waiter_keep();
     UNDO_IF_THROWN(request_undo_reserve, request, rc = begin(receive, transfer, on_device, false, probed));
     if (rc == MPI_SUCCESS)
         request_adopt(request, &kind, receive, false, handle);
