@@ -96,9 +96,11 @@ struct work *work_fill(void *buffer, const void *contents, size_t bytes)
     enum { UPLOAD, WRITE, READ } task = choose(&the.choices, UPLOAD, READ);
     enum stream stream = one_in(&the.choices, 2) && task != UPLOAD ? STREAM_PER_THREAD : STREAM_LEGACY;
     int delay = one_in(&the.choices, the.odds) && the.delays ? choose(&the.choices, 1, DELAY_MAX_MICROSECONDS) : 0;
-    if (bytes >= SPECULATED_MIN && getenv("PIPELINES") && one_in(&the.choices, 2))
-        delay = SPECULATED_MICROSECONDS;
     bool pending = one_in(&the.choices, 2) && the.queues && the.work_count < WORK_MAX;
+    if (bytes >= SPECULATED_MIN && getenv("PIPELINES") && task != UPLOAD) {
+        delay = SPECULATED_MICROSECONDS;
+        pending = the.work_count < WORK_MAX;
+    }
     if (the.pinned_used + (task == READ ? 2 * bytes : bytes) > PINNED_BYTES)
         task = UPLOAD, stream = STREAM_LEGACY;
     if (!pending || task == READ)

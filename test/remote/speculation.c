@@ -235,8 +235,10 @@ static void send_often(char *from)
         EXPECT(!goes_ahead(&(struct trial){LARGE, .from = from}));
 }
 
+/* The kernel has been loaded before the first large message. */
 static void refused(void)
 {
+    send_ahead((struct trial){.bytes = SMALL});
     send_often(out);
 }
 
