@@ -355,7 +355,7 @@
 #define COMPARE_PATIENCE (50 * MICROSECOND)
 #define COMPARE_BYTES_PER_NANOSECOND 25
 
-/* With several loads under way in each thread, the compare kernel has few blocks to count. */
+/* With several words for each thread, a kernel that compares has few blocks to count. */
 #define COMPARE_BYTES_PER_THREAD 32
 
 /* Less than this is downloaded and compared in about the time that the digest kernel takes to get its turn. */

@@ -77,5 +77,5 @@ bool changes_launch(struct cuda_context *cuda, char *device, const char *fresh, 
                                         .bytes = bytes};
     return argument.to && argument.fresh && argument.old && (argument.fresh | argument.old) % sizeof(uint64_t) == 0 &&
            kernel_ready(cuda, &kernel) &&
-           batch_launch_behind(cuda, &kernel, bytes / sizeof(uint64_t) + 1, &argument.ring) == STATUS_OK;
+           batch_launch_behind(cuda, &kernel, bytes / COMPARE_BYTES_PER_THREAD + 1, &argument.ring) == STATUS_OK;
 }

@@ -1,4 +1,4 @@
-/* The changes kernel: each thread compares one word of the old and the fresh data, and stores the bytes that differ. */
+/* The changes kernel: each thread compares words of the old and the fresh data, and stores the bytes that differ. */
 #ifndef GPUFERRY_CUDA_KERNELS_CHANGES_H
 #define GPUFERRY_CUDA_KERNELS_CHANGES_H
 

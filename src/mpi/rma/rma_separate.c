@@ -7,9 +7,12 @@
  */
 #include "mpi/rma/rma_separate.h"
 
+#include <errno.h>
 #include <stdint.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
 
 #include "base/report.h"
 #include "base/tuning.h"
@@ -30,14 +33,26 @@ static enum status download(struct rma_separate *copy, size_t first, size_t byte
     return status == STATUS_OK ? buffer_finish(&copy->device) : status;
 }
 
+/*
+ * Aligned even if the application's memory is not: MPICH 4.0 over UCX rounds a window's base down to 16 bytes. All of
+ * it is touched, and merges stream through it, so it may as well have huge pages.
+ */
+static char *allocate(size_t bytes)
+{
+    void *memory = NULL;
+    int saved_errno = errno;
+    if (posix_memalign(&memory, (size_t)sysconf(_SC_PAGESIZE), bytes) == 0 && bytes >= DIGESTS_MIN)
+        madvise(memory, bytes, MADV_HUGEPAGE);
+    errno = saved_errno;
+    return memory;
+}
+
 enum status rma_separate_open(struct buffer *device, size_t room, struct rma_separate *copy)
 {
-    /* Aligned even if the application's memory is not: MPICH 4.0 over UCX rounds a window's base down to 16 bytes. */
-    void *memory = NULL;
-    *copy = (struct rma_separate){.device = *device, .shadow = malloc(device->bytes)};
-    enum status status = copy->shadow && posix_memalign(&memory, LINE, device->bytes + room) == 0
-                             ? download(copy, 0, device->bytes, copy->shadow)
-                             : status_no_memory("the host copy of a window");
+    char *memory = allocate(device->bytes + room);
+    *copy = (struct rma_separate){.device = *device, .shadow = allocate(device->bytes)};
+    enum status status = memory && copy->shadow ? download(copy, 0, device->bytes, copy->shadow)
+                                                : status_no_memory("the host copy of a window");
     if (status != STATUS_OK) {
         free(memory);
         free(copy->shadow);
