@@ -193,7 +193,10 @@
 #define LANDINGS_PER_PEER 16
 #define LANDINGS_MAX 128
 
-/* A sender that needs another gives one back, if that has gone unused for so many large messages. */
+/*
+ * A sender that needs another gives one back, if that has gone unused for so many large messages. After as many it asks
+ * again for a speculative one that was refused.
+ */
 #define LANDING_IDLE_MESSAGES 64
 
 /*

@@ -261,6 +261,33 @@ static char *prepare_delayed(const struct trial *trial, bool both_ways)
     return from;
 }
 
+/* A first landing takes the share of the speculative ones. Then a small send asks for one ahead of each large send. */
+static void crowded(void)
+{
+    enum { FIRST = 12 * MIB };
+    MPI_Request requests[2];
+    for (int round = 0; round < 4; round++) {
+        OK(rank ? MPI_Recv(in, FIRST, MPI_BYTE, 0, TAG, MPI_COMM_WORLD, MPI_STATUS_IGNORE)
+                : MPI_Send(out, FIRST, MPI_BYTE, 1, TAG, MPI_COMM_WORLD));
+        OK(MPI_Barrier(MPI_COMM_WORLD));
+    }
+    EXPECT(!goes_ahead(&(struct trial){.bytes = SMALL}));
+    for (int round = 0, pipelined = 0; !pipelined; round++) {
+        EXPECT(round < 10);
+        char *from = prepare_delayed(&(struct trial){.bytes = LARGE}, false);
+        if (rank == 0) {
+            OK(MPI_Isend(from, SMALL, MPI_BYTE, 1, TAG, MPI_COMM_WORLD, &requests[0]));
+            long long before = simcuda_count(SIMCUDA_COPIES);
+            OK(MPI_Isend(from, LARGE, MPI_BYTE, 1, TAG, MPI_COMM_WORLD, &requests[1]));
+            pipelined = simcuda_count(SIMCUDA_COPIES) - before > 1;
+        }
+        OK(MPI_Bcast(&pipelined, 1, MPI_INT, 0, MPI_COMM_WORLD));
+        for (int i = 0; i < 2; i++)
+            OK(rank ? MPI_Recv(in, LARGE, MPI_BYTE, 0, TAG, MPI_COMM_WORLD, MPI_STATUS_IGNORE)
+                    : MPI_Wait(&requests[i], MPI_STATUS_IGNORE));
+    }
+}
+
 /* Rank 1 gets its landing in the first rounds. */
 static void exchanges(void)
 {
@@ -349,10 +376,10 @@ static void lost_upload(void)
 int main(int argc, char **argv)
 {
     static const struct scene scenes[] = {
-        {"untouched", untouched}, {"written", written},           {"receivers", receivers},
-        {"backs-off", backs_off}, {"other-stream", other_stream}, {"unsuitable", unsuitable},
-        {"exchanges", exchanges}, {"absences", absences},         {"refused", refused},
-        {"from-pool", from_pool}, {"failures", failures},         {"lost-upload", lost_upload}};
+        {"untouched", untouched},       {"written", written},       {"receivers", receivers}, {"backs-off", backs_off},
+        {"other-stream", other_stream}, {"unsuitable", unsuitable}, {"exchanges", exchanges}, {"absences", absences},
+        {"refused", refused},           {"crowded", crowded},       {"from-pool", from_pool}, {"failures", failures},
+        {"lost-upload", lost_upload}};
     OK(MPI_Init(&argc, &argv));
     OK(MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN));
     rank = rank_in(MPI_COMM_WORLD);

@@ -15,7 +15,7 @@ struct note {
     int32_t source, target; /* ranks in the communicator */
     int32_t tag;            /* of a record's token */
     int32_t landing;        /* its tag, or 0; in a question, one that the sender has no more use for */
-    int32_t stale_max;      /* of a landing; in a question, 1 for a speculative one */
+    int32_t stale_max;      /* of a landing; 1 in a question for a speculative one, and in its refusal */
     uint64_t lineage, classes;
     uint64_t bytes, piece; /* of a message, or the capacity of a landing */
 };
@@ -40,6 +40,7 @@ struct remote_peer {
     uint64_t promised, open, emptied;
     struct private_note *spare; /* a promise must be kept even without memory */
     uint64_t messages;
+    uint64_t asks_again_at; /* that count, after a speculative landing has been refused */
     int credit_count;
     struct held_credit credits[LANDINGS_PER_PEER]; /* oldest first */
 
@@ -166,10 +167,12 @@ const char *remote_take_credit(struct remote_message *message)
         return NULL;
     }
 
-    /* Only one question is open at a time, and a plain pipeline, which is tried next, needs its landing more. */
+    /* Only one question is open at a time, and plain pipelines, which a large message tries next, come first. */
     bool falls_back = message->speculative && message->length >= PIPELINE_MIN;
+    bool yields = (message->speculative && peer->messages < peer->asks_again_at) ||
+                  (falls_back && find_credit(peer, message->length, false) < 0);
     peer->messages += !falls_back;
-    if (!falls_back || find_credit(peer, message->length, false) >= 0)
+    if (!yields)
         ask(peer, index < 0 ? message->length : 0, message->speculative);
     return peer->open & bit ? "the receiver has no room ready for it"
                             : "the receiver has not yet taken a large message into device memory, or has a receive "
@@ -246,9 +249,10 @@ static void grant(struct remote_peer *peer, const struct note *question, struct 
     if (landing)
         drop(landing);
     peer->expected |= answer->classes = question->classes & handover_open_classes(peer->comm);
-    bool speculative = question->stale_max > 0;
-    if (!answer->classes || !question->bytes ||
-        (size_t)peer->landing_count >= landing_share(LANDINGS_PER_PEER, speculative) ||
+    if (!answer->classes || !question->bytes)
+        return;
+    bool speculative = (answer->stale_max = question->stale_max) > 0;
+    if ((size_t)peer->landing_count >= landing_share(LANDINGS_PER_PEER, speculative) ||
         !(landing = landing_open(peer->contact->rank, question->bytes, speculative)))
         return;
     landing->peer = peer;
@@ -300,6 +304,8 @@ static bool read_note(const struct note *note, int world_rank)
         peer->open |= note->classes;
         if (note->landing)
             keep_credit(peer, (struct credit){note->landing, note->stale_max, note->bytes, note->piece});
+        else if (note->stale_max)
+            peer->asks_again_at = peer->messages + LANDING_IDLE_MESSAGES;
     }
     return true;
 }
