@@ -23,7 +23,6 @@
 
 #define SMALLEST_BLOCK ((size_t)64)
 #define SLAB_BYTES ((size_t)256 << 10)
-#define HUGE_PAGE ((size_t)2 << 20)
 
 enum {
     SLAB_CLASSES = 10, /* powers of two, up to half of POOL_GUARDED_MIN */

@@ -11,6 +11,9 @@
 /* Blocks of at least this size end in a guard page, unless thousands exist at once: mappings are scarce. */
 #define POOL_GUARDED_MIN ((size_t)64 << 10)
 
+/* Less host memory than this gains nothing by asking for huge pages. */
+#define HUGE_PAGE ((size_t)2 << 20)
+
 struct pool_block {
     char *data;     /* aligned to 64 bytes; NULL in an empty block */
     bool has_slack; /* a write that runs off the end, unless by far, neither faults nor reaches another block */

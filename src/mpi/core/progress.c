@@ -202,6 +202,17 @@ void progress_mpi(void)
         tag = tag > 0 ? tag - 1 : UNLIKELY_TAG;
 }
 
+bool progress_await_fence(struct buffer *buffer, uint64_t deadline, enum status *status)
+{
+    *status = buffer_order(buffer);
+    while (*status == STATUS_OK && !fence_passed(&buffer->fence, status)) {
+        if (clock_now() > deadline)
+            return false;
+        progress_mpi();
+    }
+    return true;
+}
+
 void progress_add_chore(struct chore *chore)
 {
     if (atomic_load_explicit(&chore->added, memory_order_relaxed) || atomic_exchange(&chore->added, true))

@@ -10,6 +10,7 @@
 #include <stdbool.h>
 
 #include "base/status.h"
+#include "pack/buffer.h"
 
 /* How far an operation has come. */
 enum progress {
@@ -68,6 +69,9 @@ bool progress_can_hook(void);
 
 /* Lets the MPI's other traffic move while this rank waits for something else. */
 void progress_mpi(void);
+
+/* Notes a buffer's fence, and drives the MPI until that has passed or failed. False if `deadline` comes first. */
+bool progress_await_fence(struct buffer *buffer, uint64_t deadline, enum status *status);
 
 /* Whether any operation is unfinished. */
 extern atomic_int progress_unfinished;

@@ -16,8 +16,7 @@ struct pipeline {
     struct buffer *buffer;
     struct pool_block host; /* laid out like the landing */
     bool published;
-    bool owes_verdict;
-    struct snapshot snapshot;  /* meanwhile */
+    struct snapshot snapshot;  /* open until the verdict */
     int stale;                 /* pieces */
     int count, queued, posted; /* pieces, without those */
     int messages, sent;        /* all pieces, and the verdict */
@@ -33,9 +32,8 @@ const char *pipeline_open(struct communicator *comm, int rank, int tag, struct b
     struct pipeline *pipeline = malloc(sizeof *pipeline);
     const char *refusal = NO_MEMORY;
     if (pipeline) {
-        *pipeline = (struct pipeline){{comm, rank, tag, .length = buffer->bytes, .speculative = speculative},
-                                      .buffer = buffer,
-                                      .owes_verdict = speculative};
+        *pipeline =
+            (struct pipeline){{comm, rank, tag, .length = buffer->bytes, .speculative = speculative}, .buffer = buffer};
         LOCKED(refusal = remote_take_credit(&pipeline->message));
     }
     if (refusal) {
@@ -55,6 +53,11 @@ const char *pipeline_open(struct communicator *comm, int rank, int tag, struct b
     return NULL;
 }
 
+static bool owes_verdict(const struct pipeline *pipeline)
+{
+    return pipeline->snapshot.buffer != NULL;
+}
+
 static char *host_at(const struct pipeline *pipeline, size_t offset)
 {
     return pipeline->host.data + credit_room(&pipeline->message.credit, pipeline->stale, offset);
@@ -70,7 +73,7 @@ static enum status queue_next(struct pipeline *pipeline)
     uint64_t *ticket = &pipeline->tickets[pipeline->queued];
     enum status status;
     trace_push("gpuferry download");
-    if (pipeline->owes_verdict)
+    if (owes_verdict(pipeline))
         status = snapshot_download(&pipeline->snapshot, host, bytes, ticket);
     else if ((status = buffer_pack(buffer, start, bytes, host, PACKED_ON_HOST)) == STATUS_OK)
         *ticket = stream_mark(buffer->cuda);
@@ -81,9 +84,9 @@ static enum status queue_next(struct pipeline *pipeline)
 
 enum status pipeline_begin(struct pipeline *pipeline)
 {
-    enum status status = buffer_order(pipeline->buffer);
-    while (status == STATUS_OK && !pipeline->owes_verdict && !fence_passed(&pipeline->buffer->fence, &status))
-        progress_mpi();
+    enum status status = STATUS_OK;
+    if (!owes_verdict(pipeline))
+        progress_await_fence(pipeline->buffer, UINT64_MAX, &status);
     return status == STATUS_OK ? queue_next(pipeline) : status;
 }
 
@@ -129,7 +132,6 @@ static enum status give_verdict(struct pipeline *pipeline, bool stale)
         pipeline->stale = pipeline->posted;
         pipeline->queued = pipeline->posted = 0;
     }
-    pipeline->owes_verdict = false;
     snapshot_close(&pipeline->snapshot);
     return post(pipeline, PRIVATE_SYNCHRONOUS_SEND, bytes, (size_t)pipeline->stale,
                 credit_verdict_tag(&pipeline->message.credit));
@@ -145,7 +147,7 @@ static void abandon_copies(struct pipeline *pipeline)
 static void post_rest_empty(struct pipeline *pipeline)
 {
     abandon_copies(pipeline);
-    if (pipeline->owes_verdict)
+    if (owes_verdict(pipeline))
         give_verdict(pipeline, true);
     while (pipeline->posted < pipeline->count && post_next(pipeline, true) == STATUS_OK)
         continue;
@@ -197,11 +199,11 @@ static enum status step_pieces(struct pipeline *pipeline, struct outcome *outcom
 
 bool pipeline_step(struct pipeline *pipeline, struct outcome *outcome)
 {
-    enum status status = pipeline->owes_verdict ? step_to_verdict(pipeline, outcome) : step_pieces(pipeline, outcome);
+    enum status status = owes_verdict(pipeline) ? step_to_verdict(pipeline, outcome) : step_pieces(pipeline, outcome);
     outcome_note(outcome, status);
     if (status != STATUS_OK)
         post_rest_empty(pipeline);
-    return status != STATUS_OK || (!pipeline->owes_verdict && pipeline->posted == pipeline->count);
+    return status != STATUS_OK || (!owes_verdict(pipeline) && pipeline->posted == pipeline->count);
 }
 
 bool pipeline_poll(struct pipeline *pipeline, struct outcome *outcome)

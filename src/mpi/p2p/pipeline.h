@@ -26,8 +26,8 @@ const char *pipeline_open(struct communicator *comm, int rank, int tag, struct b
                           struct pipeline **pipeline);
 
 /*
- * Waits for the buffer's fence unless it is speculative, and queues the first copy, so that a failure as a rule comes
- * before the token.
+ * Waits for the buffer's fence, and queues the first copy, so that a failure as a rule comes before the token. A
+ * speculative one does not wait, and speculation_admit has noted its fence.
  */
 enum status pipeline_begin(struct pipeline *pipeline);
 

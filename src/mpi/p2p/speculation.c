@@ -1,5 +1,6 @@
 #include "mpi/p2p/speculation.h"
 
+#include "base/table.h"
 #include "base/tuning.h"
 #include "mpi/core/lock.h"
 #include "mpi/core/progress.h"
@@ -13,7 +14,7 @@ static struct backoff {
 static struct backoff *backoff_of(const struct buffer *buffer)
 {
     ASSERT(lock_held());
-    return &backoffs[(uintptr_t)buffer->contiguous * 0x9e3779b97f4a7c15U >> (64 - SPECULATION_BACKOFF_BITS)];
+    return &backoffs[table_mix(0, (uintptr_t)buffer->contiguous) >> (64 - SPECULATION_BACKOFF_BITS)];
 }
 
 static bool backs_off(const struct buffer *buffer)
@@ -27,21 +28,10 @@ static bool backs_off(const struct buffer *buffer)
 }
 
 /* A failure is left for the next route to meet. */
-static bool is_behind_long_work(struct buffer *buffer)
-{
-    enum status status = buffer_order(buffer);
-    uint64_t deadline = clock_now() + SPECULATION_DELAY;
-    while (status == STATUS_OK && !fence_passed(&buffer->fence, &status)) {
-        if (clock_now() > deadline)
-            return true;
-        progress_mpi();
-    }
-    return false;
-}
-
 const char *speculation_admit(struct buffer *buffer)
 {
-    if (!is_behind_long_work(buffer))
+    enum status status;
+    if (progress_await_fence(buffer, clock_now() + SPECULATION_DELAY, &status))
         return "";
     if (!snapshot_suits(buffer))
         return "data that was sent ahead of the GPU's work could not be checked by a kernel";

@@ -41,7 +41,7 @@ static char *allocate(size_t bytes)
 {
     void *memory = NULL;
     int saved_errno = errno;
-    if (posix_memalign(&memory, (size_t)sysconf(_SC_PAGESIZE), bytes) == 0 && bytes >= DIGESTS_MIN)
+    if (posix_memalign(&memory, (size_t)sysconf(_SC_PAGESIZE), bytes) == 0 && bytes >= HUGE_PAGE)
         madvise(memory, bytes, MADV_HUGEPAGE);
     errno = saved_errno;
     return memory;
