@@ -304,6 +304,9 @@
 #define WAITER_ORDERS_MAX 64
 #define WAITER_LAUNCHES_MAX 64
 
+/* Between two looks for a download's answer, the CPU fetches so many cache lines of it, which delays neither. */
+#define WAITER_PREFETCHES 4
+
 /* A download's fence is asked about this often, which takes as long as making it by a copy instead. */
 #define WAITER_FENCE_QUESTIONS 8
 

@@ -382,8 +382,8 @@ enum status fence_await_for(struct cuda_context *cuda, struct account *account)
     return status;
 }
 
-/* The thread's own stream has been waited for, and with it the events that it has recorded there. */
-static void note_own_stream_idle(struct cuda_context *cuda)
+/* The events that the thread has recorded on its own stream have passed too. */
+void fence_note_download(struct cuda_context *cuda)
 {
     fence_note_idle(cuda);
     spinlock_take(&cuda->lock);
@@ -400,6 +400,21 @@ bool fence_can_download(const struct context_scope *scope)
            driver.cuStreamIsCapturing(CU_STREAM_PER_THREAD, &capturing) == CUDA_SUCCESS && !capturing;
 }
 
+/* Whatever goes wrong here is left for the copy to find. */
+bool fence_passes_soon(struct cuda_context *cuda)
+{
+    CUevent event = atomic_exchange(&cuda->idle_event, NULL);
+    if (!event && driver.cuEventCreate(&event, CU_EVENT_DISABLE_TIMING) != CUDA_SUCCESS)
+        return false;
+    CUresult result = driver.cuEventRecord(event, CU_STREAM_PER_THREAD);
+    int questions = result == CUDA_SUCCESS ? WAITER_FENCE_QUESTIONS : 0;
+    while (questions-- > 0 && (result = driver.cuEventQuery(event)) == CUDA_ERROR_NOT_READY)
+        continue;
+    if ((event = atomic_exchange(&cuda->idle_event, event)))
+        driver.cuEventDestroy(event);
+    return result == CUDA_SUCCESS;
+}
+
 bool fence_begin_download(void *to, const void *from, size_t bytes, enum status *status)
 {
     CUresult result = driver.cuMemcpyDtoHAsync(to, (uintptr_t)from, bytes, CU_STREAM_PER_THREAD);
@@ -413,7 +428,7 @@ enum status fence_end_download(struct cuda_context *cuda)
 {
     enum status status = DRIVER(cuStreamSynchronize, CU_STREAM_PER_THREAD);
     if (status == STATUS_OK)
-        note_own_stream_idle(cuda);
+        fence_note_download(cuda);
     else
         driver.cuStreamSynchronize(CU_STREAM_PER_THREAD); /* the memory is reused after a failure too */
     return status;

@@ -42,6 +42,13 @@ bool fence_can_download(const struct context_scope *scope);
 bool fence_begin_download(void *to, const void *from, size_t bytes, enum status *status);
 enum status fence_end_download(struct cuda_context *cuda);
 
+/*
+ * For a download by other means, after fence_can_download. The first asks a few times whether that work is over, and is
+ * quicker than a fence. The second follows a yes, once nothing is waiting for that any more.
+ */
+bool fence_passes_soon(struct cuda_context *cuda);
+void fence_note_download(struct cuda_context *cuda);
+
 /* Forgets the work. */
 void fence_clear(struct fence *fence);
 

@@ -66,13 +66,14 @@ static uint64_t tiles_of(const struct move *move)
 /* It looks at the next mailbox only once it has read this order, so that one can be emptied first. */
 static void give_order(struct waiter *waiter, bool download, const struct move *moves, uint32_t count)
 {
-    uint64_t order[ORDER_WORDS(MOVES_MAX)], *fields = order + ORDER_MOVES;
+    uint64_t order[ORDER_WORDS(MOVES_MAX)], *fields = order + ORDER_MOVES, tiles = 0;
     memset(order, 0, ORDER_HEAD * sizeof *order);
     order[ORDER_KIND] = ORDER_DOWNLOAD + (download ? 0 : count);
     for (const struct move *move = moves; move < moves + count; move++, fields += ORDER_FIELDS) {
         fields[ORDER_TO] = move->to;
         fields[ORDER_FROM] = move->from;
-        fields[ORDER_SIZE] = move->bytes << 32 | tiles_of(move) << 16 | move->word;
+        tiles += tiles_of(move);
+        fields[ORDER_SIZE] = move->bytes << 32 | tiles << 16 | move->word;
     }
     *next_mailbox(waiter) = (struct mailbox){0};
     waiter_post(waiter, waiter->mailbox, order, fields - order > ORDER_HEAD ? (int)(fields - order) : ORDER_HEAD);
@@ -172,24 +173,17 @@ bool waiter_found_room(struct cuda_context *cuda)
     return found;
 }
 
-/* Whatever goes wrong here is left for the copy to find. */
-static bool fence_passes_soon(struct cuda_context *cuda)
+/*
+ * Even one that is not done may be writing, so its answer comes before any other use of the memory. The data has mostly
+ * come before that, and is fetched meanwhile for the MPI.
+ */
+static bool finish_download(struct cuda_context *cuda, const char *to, size_t bytes)
 {
-    struct fence fence = {0};
-    enum status status = fence_add(&fence, cuda);
-    bool passed = false;
-    for (int questions = 0; status == STATUS_OK && !passed && questions < WAITER_FENCE_QUESTIONS; questions++)
-        passed = fence_passed(&fence, &status) && status == STATUS_OK;
-    fence_clear(&fence);
-    return passed;
-}
-
-/* Even one that is not done may be writing, so its answer comes before any other use of the memory. */
-static bool finish_download(struct cuda_context *cuda)
-{
+    enum { CACHE_LINE = 64 };
     struct waiter *waiter = waiter_of(cuda);
-    while (!waiter_has_answered(cuda, waiter))
-        continue;
+    for (size_t at = 0; !waiter_has_answered(cuda, waiter);)
+        for (int line = 0; line < WAITER_PREFETCHES; line++, at = at + CACHE_LINE < bytes ? at + CACHE_LINE : 0)
+            __builtin_prefetch(to + at);
     spinlock_take(&cuda->lock);
     if (waiter_answer(waiter->mailbox) == WAITER_SILENT) {
         withdraw_order(waiter);
@@ -232,10 +226,15 @@ static bool download_by_order(struct cuda_context *cuda, void *to, const struct 
     if (ordered)
         give_order(waiter, early, &move, 1);
     spinlock_drop(&cuda->lock);
-    if (ordered && early)
-        __atomic_store_n(&waiter->mailbox->order[ORDER_FENCE],
-                         fence_passes_soon(cuda) ? ORDER_FENCE_PASSED : ORDER_BLANK, __ATOMIC_RELEASE);
-    return ordered && finish_download(cuda);
+    if (!ordered)
+        return false;
+    bool passed = !early || fence_passes_soon(cuda);
+    if (early)
+        __atomic_store_n(&waiter->mailbox->order[ORDER_FENCE], passed ? ORDER_FENCE_PASSED : ORDER_BLANK,
+                         __ATOMIC_RELEASE);
+    if (passed)
+        fence_note_download(cuda);
+    return finish_download(cuda, to, bytes);
 }
 
 /* Asking the driver takes time, so a GPU that stays busy is asked less and less often. */
@@ -278,11 +277,10 @@ bool waiter_download(struct cuda_context *cuda, void *to, const struct memory *m
 {
     struct context_scope scope;
     *status = STATUS_OK;
-    if (download_by_order(cuda, to, memory, from, bytes))
-        return true;
     if (cuda_enter(cuda, &scope) != STATUS_OK)
         return false;
-    bool done = fence_can_download(&scope) && download_by_copy(cuda, to, from, bytes, followed, status);
+    bool done = fence_can_download(&scope) && (download_by_order(cuda, to, memory, from, bytes) ||
+                                               download_by_copy(cuda, to, from, bytes, followed, status));
     context_leave(&scope);
     return done;
 }

@@ -48,10 +48,11 @@ KERNEL_FUNCTION bool mailbox_await(struct wait_argument argument, uint64_t *orde
 {
     volatile struct mailbox *mailbox = (volatile struct mailbox *)argument.mailbox;
     uint32_t lane = KERNEL_LANE;
-    bool ordered = false;
-    for (uint32_t look = 0; look < (uint32_t)argument.looks && !ordered; look++)
-        ordered = __nvvm_bar0_and(lane >= words || (order[first + lane] = mailbox->order[first + lane]) != 0);
-    return ordered;
+    bool seen = lane >= words;
+    KERNEL_ROLLED
+    for (uint32_t look = 0; look < (uint32_t)argument.looks && !seen; look++)
+        seen = (order[first + lane] = mailbox->order[first + lane]) != 0;
+    return __nvvm_bar0_and(seen);
 }
 
 /* What the block has written so far comes before a later answer. That takes a trip over the bus. */

@@ -14,7 +14,7 @@
 /* An order is its kind and then its moves. Above ORDER_DOWNLOAD, the kind is the number of copies plus that. */
 enum { ORDER_KIND, ORDER_MOVES };
 enum { ORDER_DOWNLOAD = ORDER_BLANK + 1 };
-enum { ORDER_TO, ORDER_FROM, ORDER_SIZE /* from the top: 32 bits of bytes, 16 of tiles, 16 of word */, ORDER_FIELDS };
+enum { ORDER_TO, ORDER_FROM, ORDER_SIZE, ORDER_FIELDS }; /* the size is 32 bits of bytes, 16 of tiles_end, 16 of word */
 #define ORDER_WORDS(moves) (ORDER_MOVES + (moves)*ORDER_FIELDS)
 
 /* A look is one read over the bus, and takes in so many words. Any more are read afterwards. */
@@ -24,9 +24,14 @@ enum { ORDER_TO, ORDER_FROM, ORDER_SIZE /* from the top: 32 bits of bytes, 16 of
 #define ORDER_FENCE ORDER_HEAD
 #define ORDER_FENCE_PASSED (ORDER_BLANK + 1)
 
+KERNEL_FUNCTION uint32_t order_moves(const uint64_t *order)
+{
+    return (uint32_t)order[ORDER_KIND] - ORDER_DOWNLOAD;
+}
+
 KERNEL_FUNCTION uint32_t order_words(const uint64_t *order)
 {
-    return ORDER_WORDS((uint32_t)order[ORDER_KIND] - ORDER_DOWNLOAD);
+    return ORDER_WORDS(order_moves(order));
 }
 
 /* A download is one move of whole words, which are kept in shared memory meanwhile. */
@@ -36,17 +41,36 @@ typedef uint32_t download_word;
 /* The block is groups of so many threads, which share the tiles out so that their reads over the bus overlap. */
 #define WAIT_GROUP_THREADS 64
 
+KERNEL_FUNCTION uint32_t order_tiles_before(const uint64_t *order, uint32_t index)
+{
+    return index ? (uint32_t)order[ORDER_WORDS(index - 1) + ORDER_SIZE] >> 16 : 0;
+}
+
+/* One core runs all the threads, and would take microseconds if each went through the whole list. */
+KERNEL_FUNCTION uint32_t order_move_of(const uint64_t *order, uint32_t tile)
+{
+    uint32_t first = 0, end = order_moves(order);
+    KERNEL_ROLLED
+    while (end - first > 1) {
+        uint32_t middle = (first + end) / 2;
+        if (tile < order_tiles_before(order, middle))
+            end = middle;
+        else
+            first = middle;
+    }
+    return first;
+}
+
 KERNEL_FUNCTION void wait_thread(const uint64_t *order, uint32_t lane, uint32_t lanes)
 {
-    uint32_t tile = lane / WAIT_GROUP_THREADS;
+    uint32_t tiles = order_tiles_before(order, order_moves(order));
     KERNEL_ROLLED
-    for (const uint64_t *fields = order + ORDER_MOVES; fields < order + order_words(order); fields += ORDER_FIELDS) {
+    for (uint32_t tile = lane / WAIT_GROUP_THREADS; tile < tiles; tile += lanes / WAIT_GROUP_THREADS) {
+        uint32_t index = order_move_of(order, tile);
+        const uint64_t *fields = order + ORDER_WORDS(index);
         struct move move = {fields[ORDER_TO], fields[ORDER_FROM], fields[ORDER_SIZE] >> 32,
                             (uint16_t)fields[ORDER_SIZE], 0};
-        uint32_t tiles = (uint32_t)fields[ORDER_SIZE] >> 16;
-        for (; tile < tiles; tile += lanes / WAIT_GROUP_THREADS)
-            move_tile(move, tile, lane % WAIT_GROUP_THREADS, WAIT_GROUP_THREADS);
-        tile -= tiles;
+        move_tile(move, tile - order_tiles_before(order, index), lane % WAIT_GROUP_THREADS, WAIT_GROUP_THREADS);
     }
 }
 
