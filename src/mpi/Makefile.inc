@@ -87,7 +87,9 @@ mpi_sources += \
 	src/mpi/rma/window_sync.c src/mpi/rma/window_sync.h \
 	src/mpi/rma/window_table.c src/mpi/rma/window_table.h \
 	src/mpi/route/accounting.c src/mpi/route/accounting.h \
+	src/mpi/route/btl.c src/mpi/route/btl.h \
 	src/mpi/route/evidence.c src/mpi/route/evidence.h \
+	src/mpi/route/mca.h \
 	src/mpi/route/ofi.c src/mpi/route/ofi.h \
 	src/mpi/route/quirks.c src/mpi/route/quirks.h \
 	src/mpi/route/reach.c src/mpi/route/reach.h \

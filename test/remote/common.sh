@@ -13,6 +13,11 @@ on_nodes() {
     mpi_shim "$1" "$2" "${NODES[@]}" env "${@:4}"
 }
 
+# over_tcp: in later jobs, Open MPI has only TCP between any two ranks.
+over_tcp() {
+    export OMPI_MCA_btl=self,tcp OMPI_MCA_btl_tcp_if_include=lo
+}
+
 # without_store ABI: later jobs get no key-value store that the shim can use. Open MPI then fetches addresses on demand,
 # and MPICH's proxy goes by another name.
 without_store() {

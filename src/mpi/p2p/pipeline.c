@@ -8,6 +8,7 @@
 #include "mpi/core/progress.h"
 #include "mpi/p2p/speculation.h"
 #include "mpi/route/accounting.h"
+#include "mpi/route/btl.h"
 #include "pack/snapshot.h"
 #include "real.h"
 
@@ -24,7 +25,34 @@ struct pipeline {
     MPI_Request requests[2 * PIPELINE_PIECES_MAX + 1];
 };
 
+static atomic_int verdicts_owed;
+
 #define NO_MEMORY "memory for a pipeline is short"
+
+static bool owes_verdict(const struct pipeline *pipeline)
+{
+    return pipeline->snapshot.buffer != NULL;
+}
+
+static bool open_snapshot(struct pipeline *pipeline)
+{
+    const struct credit *credit = &pipeline->message.credit;
+    size_t bytes = credit_start(credit, credit->stale_max, pipeline->message.length);
+    bool opened = snapshot_open(&pipeline->snapshot, pipeline->buffer, bytes);
+    verdicts_owed += opened;
+    return opened;
+}
+
+static void close_snapshot(struct pipeline *pipeline)
+{
+    verdicts_owed -= owes_verdict(pipeline);
+    snapshot_close(&pipeline->snapshot);
+}
+
+bool pipeline_any_owes_verdict(void)
+{
+    return verdicts_owed > 0;
+}
 
 const char *pipeline_open(struct communicator *comm, int rank, int tag, struct buffer *buffer, bool speculative,
                           struct pipeline **opened)
@@ -42,8 +70,7 @@ const char *pipeline_open(struct communicator *comm, int rank, int tag, struct b
     }
     const struct credit *credit = &pipeline->message.credit;
     pipeline->count = credit_pieces(credit, buffer->bytes);
-    if ((speculative &&
-         !snapshot_open(&pipeline->snapshot, buffer, credit_start(credit, credit->stale_max, buffer->bytes))) ||
+    if ((speculative && !open_snapshot(pipeline)) ||
         pool_take(buffer->cuda, credit_room(credit, credit->stale_max, buffer->bytes), &pipeline->host) != STATUS_OK) {
         pipeline_close(pipeline);
         return NO_MEMORY;
@@ -51,11 +78,6 @@ const char *pipeline_open(struct communicator *comm, int rank, int tag, struct b
     account_staging(buffer_account(buffer), &pipeline->host);
     *opened = pipeline;
     return NULL;
-}
-
-static bool owes_verdict(const struct pipeline *pipeline)
-{
-    return pipeline->snapshot.buffer != NULL;
 }
 
 static char *host_at(const struct pipeline *pipeline, size_t offset)
@@ -132,7 +154,7 @@ static enum status give_verdict(struct pipeline *pipeline, bool stale)
         pipeline->stale = pipeline->posted;
         pipeline->queued = pipeline->posted = 0;
     }
-    snapshot_close(&pipeline->snapshot);
+    close_snapshot(pipeline);
     return post(pipeline, PRIVATE_SYNCHRONOUS_SEND, bytes, (size_t)pipeline->stale,
                 credit_verdict_tag(&pipeline->message.credit));
 }
@@ -162,12 +184,16 @@ void pipeline_withdraw(struct pipeline *pipeline)
         real.Request_free(&pipeline->requests[pipeline->sent++]);
 }
 
+static bool has_more_to_go_ahead(const struct pipeline *pipeline)
+{
+    return pipeline->queued < pipeline->count && pipeline->queued < pipeline->message.credit.stale_max;
+}
+
 static enum status step_ahead(struct pipeline *pipeline, struct outcome *outcome)
 {
     pipeline_poll(pipeline, outcome);
     enum status status = post_downloaded(pipeline);
-    bool more = pipeline->queued < pipeline->count && pipeline->queued < pipeline->message.credit.stale_max &&
-                pipeline->queued < pipeline->sent + SPECULATION_WINDOW;
+    bool more = has_more_to_go_ahead(pipeline) && pipeline->queued < pipeline->sent + SPECULATION_WINDOW;
     return status == STATUS_OK && more ? queue_next(pipeline) : status;
 }
 
@@ -206,6 +232,16 @@ bool pipeline_step(struct pipeline *pipeline, struct outcome *outcome)
     return status != STATUS_OK || (!owes_verdict(pipeline) && pipeline->posted == pipeline->count);
 }
 
+bool pipeline_needs_sender(const struct pipeline *pipeline)
+{
+    return owes_verdict(pipeline) && btl_needs_sender(pipeline->message.world_rank, pipeline->message.length);
+}
+
+bool pipeline_only_awaits_fence(const struct pipeline *pipeline)
+{
+    return pipeline->buffer->fence.events && !has_more_to_go_ahead(pipeline) && pipeline->sent == pipeline->queued;
+}
+
 bool pipeline_poll(struct pipeline *pipeline, struct outcome *outcome)
 {
     for (int done = 0; pipeline->sent < pipeline->messages; pipeline->sent++) {
@@ -225,7 +261,7 @@ void pipeline_close(struct pipeline *pipeline)
     abandon_copies(pipeline);
     if (!pipeline->published)
         LOCKED(remote_return_credit(&pipeline->message));
-    snapshot_close(&pipeline->snapshot);
+    close_snapshot(pipeline);
     pool_give(&pipeline->host);
     free(pipeline);
 }

@@ -116,7 +116,14 @@ static bool step_pipeline(struct progress_op *op)
     stopwatch_resume(&send->bounce.watch);
     bool finished = pipeline_step(send->pipeline, &op->outcome);
     stopwatch_pause(&send->bounce.watch);
+    atomic_store_explicit(&send->behind_work, pipeline_only_awaits_fence(send->pipeline), memory_order_relaxed);
     return finished;
+}
+
+static void take_own_steps(struct send *send)
+{
+    while (!progress_poll(&send->op) && !(send->op.hooked && send->behind_work))
+        progress_turn();
 }
 
 static void finish_steps(void *op)
@@ -124,7 +131,10 @@ static void finish_steps(void *op)
     progress_wait(op);
 }
 
-/* The helper thread cannot post the pieces, so they are not left to a later call. */
+/*
+ * The helper thread cannot post the pieces, so they are not left to a later call. But where the receiver needs this
+ * rank's MPI anyway, that can give the verdict, and the next send can go ahead too.
+ */
 static int send_pipelined(struct sending *sending, enum route route)
 {
     struct send *send = sending->send;
@@ -137,9 +147,10 @@ static int send_pipelined(struct sending *sending, enum route route)
         return rc;
     }
     report_transfer(send->account, send->reported = route_table[route].reported, send->bounce.only.buffer.bytes, began);
+    send->op.hooked = !sending->awaited && progress_can_hook() && pipeline_needs_sender(send->pipeline);
     progress_start(&send->op, step_pipeline);
     if (!sending->awaited)
-        UNDO_IF_THROWN(finish_steps, &send->op, finish_steps(&send->op));
+        UNDO_IF_THROWN(finish_steps, &send->op, take_own_steps(send));
     return MPI_SUCCESS;
 }
 
@@ -267,7 +278,8 @@ static const char *open_across_nodes(struct sending *sending, bool speculative)
 /* The verdict is a synchronous send. */
 static const char *open_speculative(struct sending *sending)
 {
-    const char *refusal = quirks.no_synchronous_tokens ? "" : speculation_admit(&sending->send->bounce.only.buffer);
+    struct buffer *buffer = &sending->send->bounce.only.buffer;
+    const char *refusal = quirks.no_synchronous_tokens ? "" : speculation_admit(buffer, pipeline_any_owes_verdict());
     return refusal ? refusal : open_across_nodes(sending, true);
 }
 
