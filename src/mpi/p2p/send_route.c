@@ -379,6 +379,17 @@ bool send_download_ahead(struct send *send, enum send_mode mode, const struct tr
     return bounce->moving;
 }
 
+/* Gives NULL and sets `*rc`, or says why the send cannot go that way. */
+static const char *try_route(struct sending *sending, enum route route, int *rc)
+{
+    sending->late_refusal = NULL;
+    const char *refusal = steps[route].open ? steps[route].open(sending) : NULL;
+    if (refusal)
+        return refusal;
+    *rc = steps[route].send(sending, route);
+    return sending->late_refusal;
+}
+
 static int send_buffer(struct sending *sending)
 {
     struct send *send = sending->send;
@@ -393,18 +404,11 @@ static int send_buffer(struct sending *sending)
     struct route_choice choice = describe_send(sending);
     if (describe_peer(sending, buffer->bytes, &choice) && (status = bounce_order(&send->bounce)) != STATUS_OK)
         return error_raise(transfer->comm, status);
+    int rc;
     enum route route = route_choose(&choice, buffer);
-    for (const char *refusal; steps[route].open && (refusal = steps[route].open(sending));)
-        route = route_refuse(&choice, refusal);
-    int rc = steps[route].send(sending, route);
-    if (sending->late_refusal) {
-        choice.refusals[route] = sending->late_refusal;
-        if (route == ROUTE_SPECULATIVE) /* it needs a token too */
-            choice.refusals[ROUTE_PIPELINE] = "";
-        refuse_tokens(&choice, choice.facts.on_node ? sending->late_refusal : NULL);
-        route = route_refuse(&choice, choice.refusals[route]);
-        rc = steps[route].send(sending, route);
-    }
+    for (const char *refusal; (refusal = try_route(sending, route, &rc)); route = route_refuse(&choice, refusal))
+        if (sending->late_refusal && choice.facts.on_node)
+            refuse_tokens(&choice, refusal);
     if (rc == MPI_SUCCESS)
         route_taken(&choice, transfer->comm, transfer->peer);
     return rc;
