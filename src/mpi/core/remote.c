@@ -167,12 +167,9 @@ const char *remote_take_credit(struct remote_message *message)
         return NULL;
     }
 
-    /* Only one question is open at a time, and plain pipelines, which a large message tries next, come first. */
-    bool falls_back = message->speculative && message->length >= PIPELINE_MIN;
-    bool yields = (message->speculative && peer->messages < peer->asks_again_at) ||
-                  (falls_back && find_credit(peer, message->length, false) < 0);
-    peer->messages += !falls_back;
-    if (!yields)
+    /* Only one question is open at a time, so those for speculative landings must leave turns to the others. */
+    peer->messages++;
+    if (!message->speculative || peer->messages > peer->asks_again_at)
         ask(peer, index < 0 ? message->length : 0, message->speculative);
     return peer->open & bit ? "the receiver has no room ready for it"
                             : "the receiver has not yet taken a large message into device memory, or has a receive "
