@@ -392,6 +392,9 @@
 #define POOL_SLACK_MAX ((size_t)256 << 20)
 #define POOL_SLACK_FACTOR 16
 
+/* So many small blocks may be padded to get slack, which pins 4 MiB. Few programs have more collectives pending. */
+#define POOL_PADDED_MAX 64
+
 /* The pinned ranges whose address on the GPU a thread remembers: those of a halo's sends and receives. */
 #define PINS_REMEMBERED 16
 

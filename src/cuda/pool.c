@@ -56,6 +56,7 @@ static struct pool_chunk *available[POOL_USES][CLASSES];
 static struct idle_list idle_pinned, idle_pageable;
 static size_t busy_bytes, busy_peak;
 static unsigned guards;
+static atomic_uint busy_smallest; /* of the chunks that are one block */
 static atomic_bool gives_slack;
 
 static size_t class_bytes(unsigned size_class)
@@ -149,6 +150,11 @@ void pool_expect_overruns(void)
 bool pool_gives_slack(size_t bytes)
 {
     return gives_slack && bytes >= POOL_GUARDED_MIN && bytes <= POOL_SPARSE_MIN;
+}
+
+size_t pool_size_for_slack(size_t bytes)
+{
+    return gives_slack && bytes < POOL_GUARDED_MIN && busy_smallest < POOL_PADDED_MAX ? POOL_GUARDED_MIN : bytes;
 }
 
 /* The slack is not to be filled after mlockall, nor written to a core file. */
@@ -275,6 +281,7 @@ static void take_block(struct pool_chunk *chunk, enum pool_use use, struct pool_
     if (chunk->free_count == chunk->blocks) {
         leave_idle(idle_list_of(chunk), chunk);
         busy_bytes += chunk->bytes;
+        busy_smallest += chunk->size_class == SLAB_CLASSES;
         if (busy_bytes > busy_peak)
             busy_peak = busy_bytes;
     }
@@ -339,6 +346,7 @@ static void shrink_to_need(uint64_t now)
 static void retire(struct pool_chunk *chunk)
 {
     busy_bytes -= chunk->bytes;
+    busy_smallest -= chunk->size_class == SLAB_CLASSES;
     enter_idle(chunk);
     uint64_t now = chunk->idle_since;
     if (!chunk->pin.cuda && chunk->bytes > POOL_IDLE_PAGEABLE_MAX)

@@ -40,6 +40,9 @@ void pool_expect_overruns(void);
 /* Whether a block of that size has slack as a rule. */
 bool pool_gives_slack(size_t bytes);
 
+/* What to ask for, so that even a small block has slack, as long as few such are in use. */
+size_t pool_size_for_slack(size_t bytes);
+
 /* Whether the block is pageable, and GPUFERRY_PINNED_MAX leaves no room to pin it. */
 bool pool_is_past_cap(const struct pool_block *block);
 

@@ -223,6 +223,15 @@ static void overruns_land_in_slack(void)
     EXPECT_PATTERN(first.data, MIB, 1);
     EXPECT_PATTERN(second.data, MIB, 2);
 
+    struct pool_block padded[POOL_PADDED_MAX];
+    for (size_t i = 0; i < LENGTH(padded); i++) {
+        OK(pool_take(NULL, pool_size_for_slack(1), &padded[i]));
+        EXPECT(padded[i].has_slack);
+    }
+    EXPECT_EQ(pool_size_for_slack(1), 1);
+    pool_give(&padded[0]);
+    EXPECT_EQ(pool_size_for_slack(1), POOL_GUARDED_MIN);
+
     static const int resources[] = {RLIMIT_AS, RLIMIT_DATA};
     for (size_t i = 0; i < LENGTH(resources); i++) {
         OK(setrlimit(resources[i], &(struct rlimit){(rlim_t)1 << 60, RLIM_INFINITY}));

@@ -64,6 +64,7 @@ static enum status redirect(struct coll_request *coll, struct plan *plan, struct
         /* MPICH's scatter itself sends packed data, which only a packed buffer is sure to take. */
         if (i == SEND || call->pattern != PATTERN_SCATTER)
             plan->roles[i].exact |= mirror_needed(stage->blocks.items, stage->blocks.count, cut_by_extent);
+        plan->roles[i].receives = plan->roles[i].flow & FLOW_OUT;
         enum status status = coll->direct ? STATUS_OK : stage_redirect(stage, &plan->roles[i], &plan->sides[i]);
         if (status == STATUS_OK && call->form != FORM_BLOCKING && plan->roles[i].blocks > 0 && plan->sides[i].types &&
             !stage->types)

@@ -46,6 +46,7 @@ struct role {
     const int *peers; /* unless NULL, each block's rank; the block of MPI_PROC_NULL does not flow */
     bool bound;       /* there is one block, whose count may be more than is moved: see buffer_open_bound */
     bool exact;       /* the MPI must see the application's datatype and layout */
+    bool receives;    /* messages go there, whose senders may have given a larger count */
 };
 
 struct element {

@@ -156,8 +156,8 @@ enum status stage_redirect(struct stage *stage, const struct role *role, struct 
     if (stage->blocks.count == 0)
         return STATUS_OK;
     const struct element *element = &stage->blocks.items->element;
-    enum status status =
-        bounce_take_host(&stage->bounce, stage->blocks.bytes, !buffer_is_cut(&stage->bounce.only.buffer));
+    size_t room = role->receives ? pool_size_for_slack(stage->blocks.bytes) : stage->blocks.bytes;
+    enum status status = bounce_take_host(&stage->bounce, room, !buffer_is_cut(&stage->bounce.only.buffer));
     if (status != STATUS_OK)
         return status;
     if (role->exact && (!element->plain || stage->blocks.count > 1))
