@@ -414,6 +414,20 @@ static void series(void)
     }
 }
 
+/* Not every kernel lets a receiver read its sender's memory, so this asks only that nothing be left to the shim. */
+static void leaves_nothing(void)
+{
+    MPI_Request request;
+    send_ahead((struct trial){.bytes = SMALL});
+    char *from = prepare_delayed(&(struct trial){SMALL, 9, .changed = 1}, false);
+    OK(rank ? MPI_Irecv(in, SMALL, MPI_BYTE, 0, TAG, MPI_COMM_WORLD, &request)
+            : MPI_Isend(from, SMALL, MPI_BYTE, 1, TAG, MPI_COMM_WORLD, &request));
+    OK(cuStreamQuery(NULL));
+    OK(MPI_Wait(&request, MPI_STATUS_IGNORE));
+    if (rank == 1)
+        expect_image(in, SMALL);
+}
+
 /* Where host data would arrive without it, the sender makes no call between MPI_Isend and the end of the receive. */
 static void sender_leaves(void)
 {
@@ -497,6 +511,7 @@ int main(int argc, char **argv)
                                           {"failures", failures},
                                           {"lost-upload", lost_upload},
                                           {"series", series},
+                                          {"leaves-nothing", leaves_nothing},
                                           {"sender-leaves", sender_leaves}};
     OK(MPI_Init(&argc, &argv));
     OK(MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN));
