@@ -64,6 +64,7 @@ mpi_sources += \
 	src/mpi/p2p/send.c src/mpi/p2p/send.h \
 	src/mpi/p2p/send_route.c src/mpi/p2p/send_route.h \
 	src/mpi/p2p/sendrecv.c src/mpi/p2p/sendrecv.h \
+	src/mpi/p2p/series.c src/mpi/p2p/series.h \
 	src/mpi/p2p/speculation.c src/mpi/p2p/speculation.h \
 	src/mpi/p2p/transfer.h \
 	src/mpi/rma/rma_access.c src/mpi/rma/rma_access.h \

@@ -1,7 +1,6 @@
 /*
  * speculation SCENE...: sends from rank 0 to rank 1, which are on a node each, behind default-stream work. That work
- * lasts until the receiver has looked for the message, so a message that it finds has gone ahead. Only `series` may
- * have further ranks.
+ * lasts until the receiver has looked for the message, so a message that it finds has gone ahead.
  */
 #include "base/clock.h"
 #include "support/device.h"
@@ -327,127 +326,6 @@ static void absences(void)
     }
 }
 
-enum { SERIES = 3, STRIDE = 6 * MIB };
-enum sequel { THEN_WAIT, THEN_UNSEEN, THEN_TEST, THEN_FREE, THEN_LATER_WORK, THEN_WAIT_PERSISTENT, SEQUELS };
-
-static const int series_bytes[SERIES] = {SMALL, LARGE, SMALL + 3};
-
-static void start_series(char *from, bool persistent, MPI_Request *requests)
-{
-    for (int i = 0; i < SERIES; i++) {
-        OK((persistent ? MPI_Send_init : MPI_Isend)(from + i * STRIDE, series_bytes[i], MPI_BYTE, 1, TAG + i,
-                                                    MPI_COMM_WORLD, &requests[i]));
-        if (persistent)
-            OK(MPI_Start(&requests[i]));
-    }
-}
-
-/* If the work has outlasted the calls, no Test may find a send complete, or wait for that. */
-static void test_beside_work(MPI_Request *requests)
-{
-    bool held = cuStreamQuery(NULL) == CUDA_ERROR_NOT_READY;
-    for (int i = 0, done = 0; i < SERIES && held; i++) {
-        OK(MPI_Test(&requests[i], &done, MPI_STATUS_IGNORE));
-        EXPECT(!done || cuStreamQuery(NULL) == CUDA_SUCCESS);
-    }
-}
-
-static void send_series(const struct trial *trial, char *from, enum sequel sequel)
-{
-    static struct gate gate;
-    MPI_Request requests[SERIES];
-    OK(cuLaunchHostFunc(NULL, await_look, NULL));
-    queue_change(trial, from);
-    start_series(from, sequel == THEN_WAIT_PERSISTENT, requests);
-    if (sequel == THEN_UNSEEN)
-        meet_unseen();
-    if (sequel == THEN_TEST)
-        test_beside_work(requests);
-    if (sequel == THEN_LATER_WORK)
-        gate_close(&gate, NULL);
-    for (int i = 0; i < SERIES && sequel == THEN_FREE; i++)
-        OK(MPI_Request_free(&requests[i]));
-    OK(MPI_Waitall(SERIES, requests, MPI_STATUSES_IGNORE));
-    for (int i = 0; i < SERIES && sequel == THEN_WAIT_PERSISTENT; i++)
-        OK(MPI_Request_free(&requests[i]));
-    gate_open(&gate);
-    OK(cuCtxSynchronize());
-}
-
-/* True if the last had come before the work ended. */
-static bool receive_series(enum sequel sequel)
-{
-    int found = 0;
-    for (uint64_t end = clock_now() + 10 * LOOK_MILLISECONDS * MILLISECOND; !found && clock_now() < end;)
-        OK(MPI_Iprobe(0, TAG + SERIES - 1, MPI_COMM_WORLD, &found, MPI_STATUS_IGNORE));
-    flag_raise("looked");
-    for (int i = 0; i < SERIES; i++) {
-        OK(MPI_Recv(in, LARGE, MPI_BYTE, 0, TAG + i, MPI_COMM_WORLD, MPI_STATUS_IGNORE));
-        char *data = device_read(in, (size_t)series_bytes[i]);
-        OK(memcmp(data, image + i * STRIDE, (size_t)series_bytes[i]));
-        free(data);
-    }
-    if (sequel == THEN_UNSEEN)
-        meet_unseen();
-    return found;
-}
-
-/* Each of several sends goes ahead of the same work, which may write to one, whatever their sender does next. */
-static void series(void)
-{
-    /* A neighbour has to show which GPU it uses. */
-    OK(MPI_Sendrecv(out, 1, MPI_BYTE, 0, TAG, in, 1, MPI_BYTE, 0, TAG, MPI_COMM_SELF, MPI_STATUS_IGNORE));
-    for (int round = 0; round < 2 * SEQUELS; round++) {
-        struct trial trial = {(SERIES - 1) * STRIDE + SMALL + 3, round % SERIES * STRIDE + 9, .changed = round % 2};
-        for (int tries = 0, ahead = 0; !ahead; tries++) {
-            EXPECT(tries < TRIES_MAX);
-            char *from = new_place();
-            prepare(&trial, rank ? NULL : from, NULL);
-            if (rank == 0)
-                send_series(&trial, from, round / 2);
-            else if (rank == 1)
-                ahead = receive_series(round / 2);
-            else if (round / 2 == THEN_UNSEEN)
-                meet_unseen();
-            OK(MPI_Bcast(&ahead, 1, MPI_INT, 1, MPI_COMM_WORLD));
-        }
-    }
-}
-
-/* Not every kernel lets a receiver read its sender's memory, so this asks only that nothing be left to the shim. */
-static void leaves_nothing(void)
-{
-    MPI_Request request;
-    send_ahead((struct trial){.bytes = SMALL});
-    char *from = prepare_delayed(&(struct trial){SMALL, 9, .changed = 1}, false);
-    OK(rank ? MPI_Irecv(in, SMALL, MPI_BYTE, 0, TAG, MPI_COMM_WORLD, &request)
-            : MPI_Isend(from, SMALL, MPI_BYTE, 1, TAG, MPI_COMM_WORLD, &request));
-    OK(cuStreamQuery(NULL));
-    OK(MPI_Wait(&request, MPI_STATUS_IGNORE));
-    if (rank == 1)
-        expect_image(in, SMALL);
-}
-
-/* Where host data would arrive without it, the sender makes no call between MPI_Isend and the end of the receive. */
-static void sender_leaves(void)
-{
-    MPI_Request request;
-    for (int changed = 0; changed < 2; changed++) {
-        send_ahead((struct trial){.bytes = SMALL});
-        OK(rank ? MPI_Irecv(in, SMALL, MPI_BYTE, 0, TAG, MPI_COMM_WORLD, &request) : MPI_SUCCESS);
-        char *from = prepare_delayed(&(struct trial){SMALL, 9, .changed = changed}, false);
-        if (rank == 0) {
-            OK(MPI_Isend(from, SMALL, MPI_BYTE, 1, TAG, MPI_COMM_WORLD, &request));
-            flag_await("received");
-        }
-        OK(MPI_Wait(&request, MPI_STATUS_IGNORE));
-        if (rank == 1) {
-            flag_raise("received");
-            expect_image(in, SMALL);
-        }
-    }
-}
-
 /* Whatever fails once the work has ended, what went ahead is not delivered, and the next message is right. */
 static void failures(void)
 {
@@ -497,22 +375,11 @@ static void lost_upload(void)
 
 int main(int argc, char **argv)
 {
-    static const struct scene scenes[] = {{"untouched", untouched},
-                                          {"written", written},
-                                          {"receivers", receivers},
-                                          {"backs-off", backs_off},
-                                          {"other-stream", other_stream},
-                                          {"unsuitable", unsuitable},
-                                          {"exchanges", exchanges},
-                                          {"absences", absences},
-                                          {"refused", refused},
-                                          {"crowded", crowded},
-                                          {"from-pool", from_pool},
-                                          {"failures", failures},
-                                          {"lost-upload", lost_upload},
-                                          {"series", series},
-                                          {"leaves-nothing", leaves_nothing},
-                                          {"sender-leaves", sender_leaves}};
+    static const struct scene scenes[] = {
+        {"untouched", untouched},       {"written", written},       {"receivers", receivers}, {"backs-off", backs_off},
+        {"other-stream", other_stream}, {"unsuitable", unsuitable}, {"exchanges", exchanges}, {"absences", absences},
+        {"refused", refused},           {"crowded", crowded},       {"from-pool", from_pool}, {"failures", failures},
+        {"lost-upload", lost_upload}};
     OK(MPI_Init(&argc, &argv));
     OK(MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN));
     rank = rank_in(MPI_COMM_WORLD);

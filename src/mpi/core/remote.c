@@ -167,9 +167,9 @@ const char *remote_take_credit(struct remote_message *message)
         return NULL;
     }
 
+    peer->messages += !message->speculative || message->length < PIPELINE_MIN; /* a larger one comes here again */
     /* Only one question is open at a time, so those for speculative landings must leave turns to the others. */
-    peer->messages++;
-    if (!message->speculative || peer->messages > peer->asks_again_at)
+    if (!message->speculative || peer->messages >= peer->asks_again_at)
         ask(peer, index < 0 ? message->length : 0, message->speculative);
     return peer->open & bit ? "the receiver has no room ready for it"
                             : "the receiver has not yet taken a large message into device memory, or has a receive "

@@ -25,34 +25,7 @@ struct pipeline {
     MPI_Request requests[2 * PIPELINE_PIECES_MAX + 1];
 };
 
-static atomic_int verdicts_owed;
-
 #define NO_MEMORY "memory for a pipeline is short"
-
-static bool owes_verdict(const struct pipeline *pipeline)
-{
-    return pipeline->snapshot.buffer != NULL;
-}
-
-static bool open_snapshot(struct pipeline *pipeline)
-{
-    const struct credit *credit = &pipeline->message.credit;
-    size_t bytes = credit_start(credit, credit->stale_max, pipeline->message.length);
-    bool opened = snapshot_open(&pipeline->snapshot, pipeline->buffer, bytes);
-    verdicts_owed += opened;
-    return opened;
-}
-
-static void close_snapshot(struct pipeline *pipeline)
-{
-    verdicts_owed -= owes_verdict(pipeline);
-    snapshot_close(&pipeline->snapshot);
-}
-
-bool pipeline_any_owes_verdict(void)
-{
-    return verdicts_owed > 0;
-}
 
 const char *pipeline_open(struct communicator *comm, int rank, int tag, struct buffer *buffer, bool speculative,
                           struct pipeline **opened)
@@ -70,7 +43,8 @@ const char *pipeline_open(struct communicator *comm, int rank, int tag, struct b
     }
     const struct credit *credit = &pipeline->message.credit;
     pipeline->count = credit_pieces(credit, buffer->bytes);
-    if ((speculative && !open_snapshot(pipeline)) ||
+    if ((speculative &&
+         !snapshot_open(&pipeline->snapshot, buffer, credit_start(credit, credit->stale_max, buffer->bytes))) ||
         pool_take(buffer->cuda, credit_room(credit, credit->stale_max, buffer->bytes), &pipeline->host) != STATUS_OK) {
         pipeline_close(pipeline);
         return NO_MEMORY;
@@ -78,6 +52,11 @@ const char *pipeline_open(struct communicator *comm, int rank, int tag, struct b
     account_staging(buffer_account(buffer), &pipeline->host);
     *opened = pipeline;
     return NULL;
+}
+
+static bool owes_verdict(const struct pipeline *pipeline)
+{
+    return pipeline->snapshot.buffer != NULL;
 }
 
 static char *host_at(const struct pipeline *pipeline, size_t offset)
@@ -154,7 +133,7 @@ static enum status give_verdict(struct pipeline *pipeline, bool stale)
         pipeline->stale = pipeline->posted;
         pipeline->queued = pipeline->posted = 0;
     }
-    close_snapshot(pipeline);
+    snapshot_close(&pipeline->snapshot);
     return post(pipeline, PRIVATE_SYNCHRONOUS_SEND, bytes, (size_t)pipeline->stale,
                 credit_verdict_tag(&pipeline->message.credit));
 }
@@ -261,7 +240,7 @@ void pipeline_close(struct pipeline *pipeline)
     abandon_copies(pipeline);
     if (!pipeline->published)
         LOCKED(remote_return_credit(&pipeline->message));
-    close_snapshot(pipeline);
+    snapshot_close(&pipeline->snapshot);
     pool_give(&pipeline->host);
     free(pipeline);
 }

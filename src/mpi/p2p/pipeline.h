@@ -44,8 +44,6 @@ bool pipeline_needs_sender(const struct pipeline *pipeline);
 /* After a step: whether all that may go ahead has left, and the GPU work has yet to end. */
 bool pipeline_only_awaits_fence(const struct pipeline *pipeline);
 
-bool pipeline_any_owes_verdict(void);
-
 /* True once they have all left. */
 bool pipeline_poll(struct pipeline *pipeline, struct outcome *outcome);
 

@@ -8,6 +8,7 @@
 #include "mpi/core/request.h"
 #include "mpi/core/undo.h"
 #include "mpi/datatype/bytes.h"
+#include "mpi/p2p/series.h"
 #include "mpi/p2p/speculation.h"
 #include "mpi/route/quirks.h"
 #include "mpi/route/route.h"
@@ -19,6 +20,7 @@ struct sending {
     enum send_mode mode;
     const struct transfer *transfer;
     bool blocking, awaited;
+    bool followed; /* by another large send, as far as earlier ones tell */
     struct neighbour *to;
     const char *late_refusal; /* why a route that was open could not be taken after all */
 };
@@ -122,7 +124,7 @@ static bool step_pipeline(struct progress_op *op)
 
 static void take_own_steps(struct send *send)
 {
-    while (!progress_poll(&send->op) && !(send->op.hooked && send->behind_work))
+    while (!progress_poll(&send->op) && !(send->op.brief && send->behind_work))
         progress_turn();
 }
 
@@ -132,8 +134,8 @@ static void finish_steps(void *op)
 }
 
 /*
- * The helper thread cannot post the pieces, so they are not left to a later call. But where the receiver needs this
- * rank's MPI anyway, that can give the verdict, and the next send can go ahead too.
+ * The helper thread cannot post the pieces, so they are not left to a later call. But where the receiver needs such a
+ * call anyway, the rest of a series can go ahead of the work too.
  */
 static int send_pipelined(struct sending *sending, enum route route)
 {
@@ -147,7 +149,8 @@ static int send_pipelined(struct sending *sending, enum route route)
         return rc;
     }
     report_transfer(send->account, send->reported = route_table[route].reported, send->bounce.only.buffer.bytes, began);
-    send->op.hooked = !sending->awaited && progress_can_hook() && pipeline_needs_sender(send->pipeline);
+    send->op.hooked = send->op.brief =
+        sending->followed && progress_can_hook() && pipeline_needs_sender(send->pipeline);
     progress_start(&send->op, step_pipeline);
     if (!sending->awaited)
         UNDO_IF_THROWN(finish_steps, &send->op, take_own_steps(send));
@@ -279,7 +282,8 @@ static const char *open_across_nodes(struct sending *sending, bool speculative)
 static const char *open_speculative(struct sending *sending)
 {
     struct buffer *buffer = &sending->send->bounce.only.buffer;
-    const char *refusal = quirks.no_synchronous_tokens ? "" : speculation_admit(buffer, pipeline_any_owes_verdict());
+    sending->followed = !sending->awaited && !lock_needed && series_goes_on(buffer);
+    const char *refusal = quirks.no_synchronous_tokens ? "" : speculation_admit(buffer);
     return refusal ? refusal : open_across_nodes(sending, true);
 }
 

@@ -1,8 +1,8 @@
 #include "mpi/p2p/speculation.h"
 
-#include "base/spinlock.h"
 #include "base/table.h"
 #include "base/tuning.h"
+#include "mpi/core/lock.h"
 #include "mpi/core/progress.h"
 #include "pack/snapshot.h"
 
@@ -11,29 +11,27 @@ static struct backoff {
     unsigned left, length;
 } backoffs[1 << SPECULATION_BACKOFF_BITS];
 
-/* A verdict may be given inside any call of the MPI's, where waiting for the engine's lock could deadlock. */
-static struct spinlock lock;
-
 static struct backoff *backoff_of(const struct buffer *buffer)
 {
+    ASSERT(lock_held());
     return &backoffs[table_mix(0, (uintptr_t)buffer->contiguous) >> (64 - SPECULATION_BACKOFF_BITS)];
 }
 
 static bool backs_off(const struct buffer *buffer)
 {
-    spinlock_take(&lock);
+    lock_take();
     struct backoff *backoff = backoff_of(buffer);
     bool skips = backoff->left > 0;
     backoff->left -= skips;
-    spinlock_drop(&lock);
+    lock_drop();
     return skips;
 }
 
-/* A failure is left for the next route to meet. */
-const char *speculation_admit(struct buffer *buffer, bool follows_another)
+/* An earlier send that is unfinished has shown that the work is long. A failure is left for the next route to meet. */
+const char *speculation_admit(struct buffer *buffer)
 {
     enum status status;
-    if (progress_await_fence(buffer, clock_now() + (follows_another ? 0 : SPECULATION_DELAY), &status))
+    if (progress_await_fence(buffer, clock_now() + (progress_any_brief() ? 0 : SPECULATION_DELAY), &status))
         return "";
     if (!snapshot_suits(buffer))
         return "data that was sent ahead of the GPU's work could not be checked by a kernel";
@@ -42,10 +40,10 @@ const char *speculation_admit(struct buffer *buffer, bool follows_another)
 
 void speculation_note(const struct buffer *buffer, bool stale)
 {
-    spinlock_take(&lock);
+    lock_take();
     struct backoff *backoff = backoff_of(buffer);
     unsigned length = stale ? SPECULATION_SKIPS_GROWTH * (backoff->length + 1) : backoff->length / 2;
     backoff->length = length < SPECULATION_SKIPS_MAX ? length : SPECULATION_SKIPS_MAX;
     backoff->left = stale ? backoff->length : 0;
-    spinlock_drop(&lock);
+    lock_drop();
 }

@@ -5,11 +5,10 @@
 #include "pack/buffer.h"
 
 /*
- * Notes the buffer's fence, waits a moment for it to pass unless the send `follows_another` that is still ahead of its
- * work, and counts it against the buffer's back-off. Gives NULL or, like a route's test, says why it is not to go
- * ahead.
+ * Notes the buffer's fence, waits a moment for it to pass, and counts the send against the buffer's back-off. Gives
+ * NULL or, like a route's test, says why it is not to go ahead.
  */
-const char *speculation_admit(struct buffer *buffer, bool follows_another);
+const char *speculation_admit(struct buffer *buffer);
 
 /* Comes with the verdict. After a stale one, that buffer's next few sends do not go ahead. */
 void speculation_note(const struct buffer *buffer, bool stale);
