@@ -188,9 +188,6 @@
 #define SPECULATION_SKIPS_MAX 1024
 #define SPECULATION_BACKOFF_BITS 8
 
-/* A solver's step has a few halo exchanges for each field. */
-#define SERIES_HISTORY_BITS 8
-
 /* Landings for a halo exchange in several sizes, or a window of messages. Each keeps its receives in the MPI's queue.
  */
 #define LANDINGS_PER_PEER 16

@@ -64,7 +64,6 @@ mpi_sources += \
 	src/mpi/p2p/send.c src/mpi/p2p/send.h \
 	src/mpi/p2p/send_route.c src/mpi/p2p/send_route.h \
 	src/mpi/p2p/sendrecv.c src/mpi/p2p/sendrecv.h \
-	src/mpi/p2p/series.c src/mpi/p2p/series.h \
 	src/mpi/p2p/speculation.c src/mpi/p2p/speculation.h \
 	src/mpi/p2p/transfer.h \
 	src/mpi/rma/rma_access.c src/mpi/rma/rma_access.h \
@@ -88,9 +87,7 @@ mpi_sources += \
 	src/mpi/rma/window_sync.c src/mpi/rma/window_sync.h \
 	src/mpi/rma/window_table.c src/mpi/rma/window_table.h \
 	src/mpi/route/accounting.c src/mpi/route/accounting.h \
-	src/mpi/route/btl.c src/mpi/route/btl.h \
 	src/mpi/route/evidence.c src/mpi/route/evidence.h \
-	src/mpi/route/mca.h \
 	src/mpi/route/ofi.c src/mpi/route/ofi.h \
 	src/mpi/route/quirks.c src/mpi/route/quirks.h \
 	src/mpi/route/reach.c src/mpi/route/reach.h \

@@ -8,7 +8,6 @@ declare -A VARIANTS=(
     [mps]="SIMCUDA_MPS=1"
     [apart]="SIMCUDA_DEVICES=2"
     [far]="SIMCUDA_MPS=1"
-    [far-tcp]="SIMCUDA_MPS=1 OMPI_MCA_btl=self,tcp OMPI_MCA_btl_tcp_if_include=lo"
     [staged]="GPUFERRY_IPC=off SIMCUDA_OLD_IPC=1"
 )
 
@@ -19,7 +18,7 @@ faults_so_far() {
 # launch_faults ABI VARIANT DEPTH FIRST_VICTIM SCENES: leaves what each rank still held at its end in `held`.
 launch_faults() {
     local NODES=()
-    [[ $2 != far* ]] || nodes_of 1
+    [[ $2 != far ]] || nodes_of 1
     # shellcheck disable=SC2086 # a variant is a list
     if ! mpi_shim "$1" 2 ${VARIANTS[$2]} "${NODES[@]}" "$BIN/$1/fault/faults" journal "${@:3}" >output 2>&1; then
         cat output

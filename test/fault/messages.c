@@ -52,9 +52,7 @@ static bool try_behind_work(const struct stage *s, bool writes)
     device_delay(NULL, 2);
     if (writes)
         OK(cuMemcpyAsync(as_address(from), as_address(data), s->span, NULL));
-    MPI_Request request;
-    bool sent =
-        TRY(MPI_Isend(from, 1, s->type, s->peer, TAG, s->comm, &request)) && TRY(MPI_Wait(&request, MPI_STATUS_IGNORE));
+    bool sent = TRY(MPI_Send(from, 1, s->type, s->peer, TAG, s->comm));
     device_free(KIND_PINNED, data);
     return sent;
 }

@@ -1,5 +1,4 @@
 test/bin/plain/route/rule: $(srcdir)/src/mpi/route/table.c
-$(MPI_ABIS:%=test/bin/%/route/btl): $(srcdir)/src/mpi/route/btl.c
 test/bin/plain/route/judge: $(common_objects) $(patsubst %,$(srcdir)/src/%.c,cuda/pointer \
 	$(addprefix mpi/route/,evidence ofi ucx verdict verdict_mpich))
 $(MPI_ABIS:%=test/bin/%/route/libaware.so): $(patsubst %,$(srcdir)/test/route/aware_%.c,bounce coll handles p2p requests)

@@ -1,7 +1,6 @@
 #include "mpi/core/call.h"
 
 #include <errno.h>
-#include <string.h>
 
 #include "mpi/core/errhandler.h"
 
@@ -15,18 +14,6 @@ int call_relax_capture(void)
         return -1;
     driver.cuThreadExchangeStreamCaptureMode(&mode);
     return mode;
-}
-
-bool call_only_starts(void)
-{
-    static const char *const prefixes[] = {"MPI_Irecv",  "MPI_Imrecv",      "MPI_Isend",     "MPI_Issend",
-                                           "MPI_Ibsend", "MPI_Irsend",      "MPI_Recv_init", "MPI_Send_init",
-                                           "MPI_Start",  "MPI_Request_free"};
-    /* An error handler that has jumped into a callback leaves the call without a name. */
-    for (size_t i = 0; engine_call_name && i < sizeof prefixes / sizeof *prefixes; i++)
-        if (strncmp(engine_call_name, prefixes[i], strlen(prefixes[i])) == 0)
-            return true;
-    return false;
 }
 
 static inline void hand_back(const char *outer_name, int capture_mode)

@@ -20,9 +20,6 @@ struct call {
 
 int call_relax_capture(void);
 
-/* Whether this thread's call neither waits for anything, nor tells the application that anything has happened. */
-bool call_only_starts(void);
-
 /* Unless NULL, it comes first in every call. */
 extern void (*_Atomic call_prologue)(const char *name);
 
@@ -62,8 +59,6 @@ static inline __attribute__((always_inline)) struct call call_enter(const char *
         void (*prologue)(const char *) = atomic_load_explicit(&call_prologue, memory_order_relaxed);
         if (prologue)
             prologue(name);
-        if (progress_any_brief() && !call.outer_name && !call_only_starts())
-            progress_finish_brief();
     }
     return call;
 }

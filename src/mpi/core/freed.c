@@ -2,10 +2,11 @@
 
 #include <pthread.h>
 #include <stdint.h>
+#include <string.h>
 
 #include "base/tuning.h"
 #include "cuda/driver.h"
-#include "mpi/core/call.h"
+#include "loader/engine.h"
 #include "mpi/core/early.h"
 #include "mpi/core/errhandler.h"
 #include "mpi/core/error.h"
@@ -86,10 +87,22 @@ void freed_note_no_news(void)
     no_news_visit = driver_visit + 1;
 }
 
+static bool call_may_tell(void)
+{
+    static const char *const silent[] = {"MPI_Irecv",  "MPI_Imrecv",      "MPI_Isend",     "MPI_Issend",
+                                         "MPI_Ibsend", "MPI_Irsend",      "MPI_Recv_init", "MPI_Send_init",
+                                         "MPI_Start",  "MPI_Request_free"};
+    /* An error handler that has jumped into a callback leaves the call without a name. */
+    for (size_t i = 0; engine_call_name && i < sizeof silent / sizeof *silent; i++)
+        if (strncmp(engine_call_name, silent[i], strlen(silent[i])) == 0)
+            return false;
+    return no_news_visit != driver_visit;
+}
+
 static void at_end_of_call(void)
 {
     if (atomic_load_explicit(&freed_count, memory_order_relaxed))
-        complete(!call_only_starts() && no_news_visit != driver_visit, false);
+        complete(call_may_tell(), false);
 }
 
 int freed_add(MPI_Request *handle)

@@ -16,7 +16,6 @@
 #include "cuda/pool.h"
 #include "cuda/stream.h"
 #include "cuda/waiter_moves.h"
-#include "loader/engine.h"
 #include "mpi/core/handover.h"
 #include "mpi/core/helper.h"
 #include "mpi/core/lock.h"
@@ -28,7 +27,6 @@
 #include "real.h"
 
 atomic_int progress_unfinished; /* operations that have been listed; changed under the lock */
-atomic_int progress_brief;
 struct chore *_Atomic progress_chores;
 
 static struct spinlock list_lock;
@@ -78,7 +76,6 @@ static void relist(struct progress_op *op, bool finished)
     recount(&awaited_count, &op->counted_awaited, !finished && op->awaited);
     recount(&urgent_count, &op->counted_urgent, op->counted_awaited && !op->lasting);
     recount(&hooked_count, &op->counted_hooked, !finished && op->hooked);
-    recount(&progress_brief, &op->counted_brief, !finished && op->brief);
     if ((op->listed = !finished))
         DL_APPEND(list, op);
     unlock_list();
@@ -121,34 +118,19 @@ static struct progress_op *take_next(enum stepper stepper, const struct progress
     return op;
 }
 
-static bool step_hooked(void)
-{
-    bool stepped = false;
-    int steps = hooked_count < PROGRESS_STEPS ? hooked_count : PROGRESS_STEPS;
-    for (struct progress_op *op; steps > 0 && (op = take_next(BY_HOOK, NULL)); steps--, stepped = true)
-        run(op, 1);
-    return stepped;
-}
-
-void progress_finish_brief(void)
-{
-    while (progress_any_brief() && step_hooked())
-        progress_mpi();
-}
-
 /* The MPI calls this, also from within the steps, and may return to the application afterwards. */
 static int hook(void)
 {
     static _Thread_local bool inside;
-    if (atomic_load_explicit(&hooked_count, memory_order_relaxed) == 0 || inside)
+    int steps = atomic_load_explicit(&hooked_count, memory_order_relaxed);
+    if (steps == 0 || inside)
         return 0;
     int saved_errno = errno;
-    bool unwrapped = !engine_call_name;
+    bool stepped = false;
     inside = true;
-    driver_visit += unwrapped && driver_visit; /* the application may have reset a device since the last time */
-    bool stepped = step_hooked();
-    if (unwrapped)
-        progress_finish_brief();
+    steps = steps < PROGRESS_STEPS ? steps : PROGRESS_STEPS;
+    for (struct progress_op *op; steps > 0 && (op = take_next(BY_HOOK, NULL)); steps--, stepped = true)
+        run(op, 1);
     if (stepped)
         progress_hand_over();
     inside = false;

@@ -37,13 +37,10 @@ struct progress_op {
      * whatever call the rank is. It is set before the start, and only if progress_can_hook. */
     bool hooked;
 
-    /* It is hooked, and any call that drives the MPI finishes it first, even if that means waiting for the GPU. */
-    bool brief;
-
     struct outcome outcome; /* the owner takes it at the end */
 
     atomic_bool unfinished;
-    bool listed, counted, counted_awaited, counted_urgent, counted_hooked, counted_brief;
+    bool listed, counted, counted_awaited, counted_urgent, counted_hooked;
     struct progress_op *prev, *next;
 };
 
@@ -66,15 +63,6 @@ void progress_turn(void);
 
 /* Steps up to so many operations, for a wait that had better not begin with what was put off still to do. */
 void progress_catch_up(int most);
-
-extern atomic_int progress_brief;
-static inline bool progress_any_brief(void)
-{
-    return atomic_load_explicit(&progress_brief, memory_order_relaxed) > 0;
-}
-
-/* It steps only hooked operations, and so runs no error handler. */
-void progress_finish_brief(void);
 
 /* Whether the MPI lets others join its progress engine. */
 bool progress_can_hook(void);

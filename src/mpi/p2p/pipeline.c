@@ -8,7 +8,6 @@
 #include "mpi/core/progress.h"
 #include "mpi/p2p/speculation.h"
 #include "mpi/route/accounting.h"
-#include "mpi/route/btl.h"
 #include "pack/snapshot.h"
 #include "real.h"
 
@@ -163,16 +162,12 @@ void pipeline_withdraw(struct pipeline *pipeline)
         real.Request_free(&pipeline->requests[pipeline->sent++]);
 }
 
-static bool has_more_to_go_ahead(const struct pipeline *pipeline)
-{
-    return pipeline->queued < pipeline->count && pipeline->queued < pipeline->message.credit.stale_max;
-}
-
 static enum status step_ahead(struct pipeline *pipeline, struct outcome *outcome)
 {
     pipeline_poll(pipeline, outcome);
     enum status status = post_downloaded(pipeline);
-    bool more = has_more_to_go_ahead(pipeline) && pipeline->queued < pipeline->sent + SPECULATION_WINDOW;
+    bool more = pipeline->queued < pipeline->count && pipeline->queued < pipeline->message.credit.stale_max &&
+                pipeline->queued < pipeline->sent + SPECULATION_WINDOW;
     return status == STATUS_OK && more ? queue_next(pipeline) : status;
 }
 
@@ -209,16 +204,6 @@ bool pipeline_step(struct pipeline *pipeline, struct outcome *outcome)
     if (status != STATUS_OK)
         post_rest_empty(pipeline);
     return status != STATUS_OK || (!owes_verdict(pipeline) && pipeline->posted == pipeline->count);
-}
-
-bool pipeline_needs_sender(const struct pipeline *pipeline)
-{
-    return owes_verdict(pipeline) && btl_needs_sender(pipeline->message.world_rank, pipeline->message.length);
-}
-
-bool pipeline_only_awaits_fence(const struct pipeline *pipeline)
-{
-    return pipeline->buffer->fence.events && !has_more_to_go_ahead(pipeline) && pipeline->sent == pipeline->queued;
 }
 
 bool pipeline_poll(struct pipeline *pipeline, struct outcome *outcome)

@@ -38,12 +38,6 @@ void pipeline_withdraw(struct pipeline *pipeline);
 /* True once every piece has been posted. After a failure the rest are empty, which fails the receive. */
 bool pipeline_step(struct pipeline *pipeline, struct outcome *outcome);
 
-/* Whether it is speculative, and its data would get on only while this rank is in the MPI even from host memory. */
-bool pipeline_needs_sender(const struct pipeline *pipeline);
-
-/* After a step: whether all that may go ahead has left, and the GPU work has yet to end. */
-bool pipeline_only_awaits_fence(const struct pipeline *pipeline);
-
 /* True once they have all left. */
 bool pipeline_poll(struct pipeline *pipeline, struct outcome *outcome);
 

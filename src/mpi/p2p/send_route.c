@@ -8,7 +8,6 @@
 #include "mpi/core/request.h"
 #include "mpi/core/undo.h"
 #include "mpi/datatype/bytes.h"
-#include "mpi/p2p/series.h"
 #include "mpi/p2p/speculation.h"
 #include "mpi/route/quirks.h"
 #include "mpi/route/route.h"
@@ -20,7 +19,6 @@ struct sending {
     enum send_mode mode;
     const struct transfer *transfer;
     bool blocking, awaited;
-    bool followed; /* by another large send, as far as earlier ones tell */
     struct neighbour *to;
     const char *late_refusal; /* why a route that was open could not be taken after all */
 };
@@ -118,14 +116,7 @@ static bool step_pipeline(struct progress_op *op)
     stopwatch_resume(&send->bounce.watch);
     bool finished = pipeline_step(send->pipeline, &op->outcome);
     stopwatch_pause(&send->bounce.watch);
-    atomic_store_explicit(&send->behind_work, pipeline_only_awaits_fence(send->pipeline), memory_order_relaxed);
     return finished;
-}
-
-static void take_own_steps(struct send *send)
-{
-    while (!progress_poll(&send->op) && !(send->op.brief && send->behind_work))
-        progress_turn();
 }
 
 static void finish_steps(void *op)
@@ -133,10 +124,7 @@ static void finish_steps(void *op)
     progress_wait(op);
 }
 
-/*
- * The helper thread cannot post the pieces, so they are not left to a later call. But where the receiver needs such a
- * call anyway, the rest of a series can go ahead of the work too.
- */
+/* The helper thread cannot post the pieces, so they are not left to a later call. */
 static int send_pipelined(struct sending *sending, enum route route)
 {
     struct send *send = sending->send;
@@ -149,11 +137,9 @@ static int send_pipelined(struct sending *sending, enum route route)
         return rc;
     }
     report_transfer(send->account, send->reported = route_table[route].reported, send->bounce.only.buffer.bytes, began);
-    send->op.hooked = send->op.brief =
-        sending->followed && progress_can_hook() && pipeline_needs_sender(send->pipeline);
     progress_start(&send->op, step_pipeline);
     if (!sending->awaited)
-        UNDO_IF_THROWN(finish_steps, &send->op, take_own_steps(send));
+        UNDO_IF_THROWN(finish_steps, &send->op, finish_steps(&send->op));
     return MPI_SUCCESS;
 }
 
@@ -281,9 +267,7 @@ static const char *open_across_nodes(struct sending *sending, bool speculative)
 /* The verdict is a synchronous send. */
 static const char *open_speculative(struct sending *sending)
 {
-    struct buffer *buffer = &sending->send->bounce.only.buffer;
-    sending->followed = !sending->awaited && !lock_needed && series_goes_on(buffer);
-    const char *refusal = quirks.no_synchronous_tokens ? "" : speculation_admit(buffer);
+    const char *refusal = quirks.no_synchronous_tokens ? "" : speculation_admit(&sending->send->bounce.only.buffer);
     return refusal ? refusal : open_across_nodes(sending, true);
 }
 

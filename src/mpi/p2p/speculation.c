@@ -27,11 +27,11 @@ static bool backs_off(const struct buffer *buffer)
     return skips;
 }
 
-/* An earlier send that is unfinished has shown that the work is long. A failure is left for the next route to meet. */
+/* A failure is left for the next route to meet. */
 const char *speculation_admit(struct buffer *buffer)
 {
     enum status status;
-    if (progress_await_fence(buffer, clock_now() + (progress_any_brief() ? 0 : SPECULATION_DELAY), &status))
+    if (progress_await_fence(buffer, clock_now() + SPECULATION_DELAY, &status))
         return "";
     if (!snapshot_suits(buffer))
         return "data that was sent ahead of the GPU's work could not be checked by a kernel";

@@ -1,14 +1,25 @@
 #include "mpi/route/evidence.h"
 
 #include <stdint.h>
+#include <string.h>
 
 #include "cuda/driver.h"
 #include "cuda/pointer.h"
-#include "mpi/route/mca.h"
 #include "mpi/route/ofi.h"
 #include "mpi/route/verdict.h"
 
+#define SELECTED_PML "mca_pml_base_selected_component"
 #define UNKNOWN_TRANSPORT "Open MPI runs on a transport that cannot be checked for CUDA support"
+
+/* How every Open MPI component has begun since version 2. */
+struct component {
+    int interface_version[3];
+    char project[16];
+    int project_version[3];
+    char framework[32];
+    int framework_version[3];
+    char name[64];
+};
 
 /* An mca_mtl_base_component_t of Open MPI 5 and 6. */
 struct mtl_component {
@@ -20,6 +31,12 @@ struct mtl_component {
     void *init;
     bool takes_device_memory;
 };
+
+static bool is_component(const struct component *component, const char *framework, const char *name)
+{
+    return component && strncmp(component->framework, framework, sizeof component->framework) == 0 &&
+           strncmp(component->name, name, sizeof component->name) == 0;
+}
 
 static bool flag_is_set(const char *name)
 {

@@ -4,7 +4,6 @@
 #include <stdint.h>
 #include <string.h>
 
-#include "mpi/route/btl.h"
 #include "mpi/route/evidence.h"
 
 enum family { FAMILY_OPEN_MPI, FAMILY_MPICH };
@@ -63,7 +62,6 @@ void quirks_start(void)
     quirks.no_synchronous_tokens = evidence_of_intel_mpi();
     if (family == FAMILY_OPEN_MPI && (quirks.progress_unregister = object_any_symbol("opal_progress_unregister")))
         quirks.progress_register = object_any_symbol("opal_progress_register");
-    btl_start();
     /* UCX truncates properly. A derived datatype would make Open MPI query the driver, and break a graph capture. */
     if (evidence_of_pml_ucx())
         quirks.overruns_short_buffers = false;
