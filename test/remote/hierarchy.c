@@ -318,6 +318,29 @@ static void elsewhere(void)
     }
 }
 
+/* The device is reset under a call, between two that the shim never sees. That must be an error, and no crash. */
+static void reset(void)
+{
+    MPI_Comm comm = warmed_up(WORLD, ALLREDUCE);
+    unsigned *data = numbers(WORDS, 1);
+    MPI_Request request;
+    MPI_Comm made[2];
+    MPI_Group group;
+    OK(MPI_Comm_group(WORLD, &group));
+    OK(MPI_Comm_set_errhandler(comm, MPI_ERRORS_RETURN));
+    device_delay(CU_STREAM_LEGACY, 1000);
+    OK(MPI_Iallreduce(MPI_IN_PLACE, data, WORDS, MPI_UNSIGNED, MPI_SUM, comm, &request));
+    OK(MPI_Comm_create_group(WORLD, group, 0, &made[0]));
+    OK(cuDevicePrimaryCtxReset(0));
+    OK(MPI_Comm_create_group(WORLD, group, 0, &made[1]));
+    EXPECT(MPI_Wait(&request, MPI_STATUS_IGNORE) != MPI_SUCCESS);
+    EXPECT_EQ(simcuda_count(SIMCUDA_STALE_HANDLES), 0);
+    for (size_t i = 0; i < LENGTH(made); i++)
+        OK(MPI_Comm_free(&made[i]));
+    OK(MPI_Group_free(&group));
+    OK(MPI_Comm_free(&comm));
+}
+
 /* The input comes from earlier default-stream work, and later work there is held until the call is complete. */
 static void ordering(void)
 {
@@ -410,6 +433,7 @@ int main(int argc, char **argv)
                                           {"interleaved", interleaved},
                                           {"chunks", chunks},
                                           {"elsewhere", elsewhere},
+                                          {"reset", reset},
                                           {"ordering", ordering},
                                           {"same-bits", same_bits},
                                           {"dormant", dormant},

@@ -16,6 +16,7 @@
 #include "cuda/pool.h"
 #include "cuda/stream.h"
 #include "cuda/waiter_moves.h"
+#include "loader/engine.h"
 #include "mpi/core/handover.h"
 #include "mpi/core/helper.h"
 #include "mpi/core/lock.h"
@@ -128,6 +129,7 @@ static int hook(void)
     int saved_errno = errno;
     bool stepped = false;
     inside = true;
+    driver_visit += driver_visit && !engine_call_name; /* a device may have been reset since the last unwrapped call */
     steps = steps < PROGRESS_STEPS ? steps : PROGRESS_STEPS;
     for (struct progress_op *op; steps > 0 && (op = take_next(BY_HOOK, NULL)); steps--, stepped = true)
         run(op, 1);
