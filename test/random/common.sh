@@ -16,8 +16,9 @@ setup_variables() {
     plain | mixed | threads | late | late-threads) VARIABLES=() ;;
     mps | mps-threads | late-mps | nodes) VARIABLES=(SIMCUDA_MPS=1) ;;
     aware | aware-nodes | late-aware-nodes) VARIABLES=(SIMCUDA_MPS=1 GOES_DIRECT=1) ;;
-    far | far-threads | late-far | far-mixed | far-one | far-nodes | far-storeless) VARIABLES=(SIMCUDA_MPS=1 PIPELINES=1) ;;
-    far-tcp | far-tcp-threads) VARIABLES=(SIMCUDA_MPS=1 PIPELINES=1) ;;
+    far | far-threads | late-far | far-mixed | far-one | far-nodes | far-storeless | far-tcp | far-tcp-threads)
+        VARIABLES=(SIMCUDA_MPS=1 PIPELINES=1)
+        ;;
     hosts | hosts-storeless) VARIABLES=(SEVERAL_HOSTS=1 SIMCUDA_DEVICES=4) ;;
     hosts-mixed | hosts-one) VARIABLES=(SEVERAL_HOSTS=1) ;;
     hosts-large | hosts-large-storeless) VARIABLES=(PIPELINES=1) ;;
@@ -36,7 +37,7 @@ setup_variables() {
 # and with `one` only the first has both. With `nodes` each two ranks are a node, and else with `far` each is. With
 # `aware` the MPI is the mock of a CUDA-aware one, and with `storeless` only the user says that all have the shim.
 # With `hosts` the nodes are two network namespaces, which the launcher knows of, and the wire is TCP. With
-# `large`, as with `far`, every sixth message is large enough for a pipeline. With `tcp` that is Open MPI's wire.
+# `large`, as with `far`, every sixth message is large enough for a pipeline. With `tcp`, Open MPI has only TCP.
 launch() (
     setup_variables "$3" || exit
     ((${#VARIABLES[@]} == 0)) || export "${VARIABLES[@]}"
