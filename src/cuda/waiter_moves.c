@@ -13,6 +13,7 @@ static const struct kernel kernel = {
     , "gpuferry_wait", sizeof(struct wait_argument)};
 
 _Static_assert(ORDER_WORDS(MOVES_MAX) <= MAILBOX_WORDS, "any batch fits");
+_Static_assert(ORDER_FENCE(FENCE_WATCHERS - 1) < MAILBOX_WORDS, "each watcher has a word");
 
 static _Thread_local struct {
     struct cuda_context *cuda; /* where this thread has launched one that it has yet to send away */
@@ -229,8 +230,8 @@ static bool download_by_order(struct cuda_context *cuda, void *to, const struct 
     if (!ordered)
         return false;
     bool passed = !early || fence_passes_soon(cuda);
-    if (early)
-        __atomic_store_n(&waiter->mailbox->order[ORDER_FENCE], passed ? ORDER_FENCE_PASSED : ORDER_BLANK,
+    for (int watcher = 0; early && watcher < FENCE_WATCHERS; watcher++)
+        __atomic_store_n(&waiter->mailbox->order[ORDER_FENCE(watcher)], passed ? ORDER_FENCE_PASSED : ORDER_BLANK,
                          __ATOMIC_RELEASE);
     if (passed)
         fence_note_download(cuda);

@@ -87,9 +87,11 @@ static enum waiter_answer look(struct waiting *waiting, uint64_t mailbox, unsign
 {
     uint64_t *order = waiting->order;
     if (waiting->awaits_fence) {
-        if (!has_order(mailbox, order, ORDER_FENCE, ORDER_FENCE + 1))
+        int word =
+            ORDER_FENCE(counters[SIMCUDA_WAITER_DOWNLOADS] % FENCE_WATCHERS); /* any may be the first to see it */
+        if (!has_order(mailbox, order, word, word + 1))
             return WAITER_SILENT;
-        if (order[ORDER_FENCE] != ORDER_FENCE_PASSED)
+        if (order[word] != ORDER_FENCE_PASSED)
             return WAITER_GAVE_UP;
         counters[SIMCUDA_WAITER_CORRECTIONS] += download_pass(waiting, true, lanes);
         counters[SIMCUDA_WAITER_DOWNLOADS]++;

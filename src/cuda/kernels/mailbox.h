@@ -13,6 +13,7 @@
 #include "cuda/kernels/portable.h"
 
 #define MAILBOX_WORDS 100
+#define MAILBOX_LINE 128 /* the bytes of a GPU's cache line */
 
 /* Fills the words that an order does not use. An order of nothing else has nothing to do. */
 #define ORDER_BLANK 1
@@ -21,7 +22,7 @@ enum waiter_answer { WAITER_SILENT, WAITER_DONE, WAITER_GAVE_UP };
 
 /* All zeros at the launch. No word of an order is 0, so it is whole when none is, however they have travelled. */
 struct mailbox {
-    __attribute__((aligned(128))) uint64_t order[MAILBOX_WORDS];
+    __attribute__((aligned(MAILBOX_LINE))) uint64_t order[MAILBOX_WORDS];
     uint32_t answer;
 };
 

@@ -20,8 +20,14 @@ enum { ORDER_TO, ORDER_FROM, ORDER_SIZE, ORDER_FIELDS }; /* the size is 32 bits 
 /* A look is one read over the bus, and takes in so many words. Any more are read afterwards. */
 #define ORDER_HEAD ORDER_WORDS(4)
 
-/* This word comes later than a download's order. It is blank if the fence has not passed. */
-#define ORDER_FENCE ORDER_HEAD
+/*
+ * The word on the fence comes later than a download's order, and is blank if the fence has not passed. Several warps
+ * watch for it, a part of a trip over the bus apart. A GPU has one read of a cache line under way at a time, so each
+ * has a copy in a line of its own.
+ */
+#define FENCE_WATCHERS 4
+#define FENCE_WATCHER_CYCLES 800
+#define ORDER_FENCE(watcher) (ORDER_HEAD + (watcher) * (MAILBOX_LINE / sizeof(uint64_t)))
 #define ORDER_FENCE_PASSED (ORDER_BLANK + 1)
 
 KERNEL_FUNCTION uint32_t order_moves(const uint64_t *order)
@@ -82,31 +88,84 @@ KERNEL_FUNCTION bool download_thread(const uint64_t *order, download_word *sent,
     uint32_t words = (uint32_t)(fields[ORDER_SIZE] >> 32) / sizeof *sent;
     bool wrote = false;
     KERNEL_ROLLED
-    for (uint32_t at = lane; at < words; at += lanes) {
-        download_word word = *KERNEL_MEMORY(const download_word, fields[ORDER_FROM] + at * sizeof word, 1);
-        if (again && word == sent[at])
-            continue;
-        *KERNEL_MEMORY(download_word, fields[ORDER_TO] + at * sizeof word, 1) = sent[at] = word;
-        wrote = true;
+    for (uint32_t first = lane; first < words; first += MOVE_DEPTH * lanes) {
+        download_word read[MOVE_DEPTH];
+        for (uint32_t i = 0, at = first; i < MOVE_DEPTH; i++, at += lanes)
+            read[i] = at < words ? *KERNEL_MEMORY(const download_word, fields[ORDER_FROM] + at * sizeof *sent, 1) : 0;
+        for (uint32_t i = 0, at = first; i < MOVE_DEPTH; i++, at += lanes)
+            if (at < words && (!again || read[i] != sent[at])) {
+                *KERNEL_MEMORY(download_word, fields[ORDER_TO] + at * sizeof *sent, 1) = sent[at] = read[i];
+                wrote = true;
+            }
     }
     return wrote;
 }
 
 #ifdef __CUDA__
-KERNEL_FUNCTION bool download(struct wait_argument argument, uint64_t *order)
+/* In a download the first warps watch, and the last only flushes and answers. The others move the data. */
+#define WARP 32
+#define DOWNLOAD_LANES (KERNEL_LANES - (FENCE_WATCHERS + 1) * WARP)
+
+/* The word on the fence as the first watcher has seen it, or 0. */
+static __attribute__((shared)) volatile int fence_word;
+
+KERNEL_FUNCTION void watch_fence(struct wait_argument argument, uint32_t watcher)
+{
+    volatile uint64_t *word = &((struct mailbox *)argument.mailbox)->order[ORDER_FENCE(watcher)];
+    uint32_t start = __nvvm_read_ptx_sreg_clock();
+    while (!fence_word && __nvvm_read_ptx_sreg_clock() - start < watcher * FENCE_WATCHER_CYCLES)
+        continue;
+    KERNEL_ROLLED
+    for (uint32_t look = 0; !fence_word; look++)
+        __nvvm_atom_cas_gen_i((int *)&fence_word, 0, look < argument.looks ? (int)*word : ORDER_BLANK);
+}
+
+/* As mailbox_flush, if any thread has written. Its barrier leaves out the watchers, whose last looks may take long. */
+KERNEL_FUNCTION void flush_download(bool wrote)
+{
+    uint32_t any;
+    asm volatile("{ .reg .pred p; setp.ne.u32 p, %1, 0; bar.red.or.pred p, 1, %2, p; selp.u32 %0, 1, 0, p; }"
+                 : "=r"(any)
+                 : "r"((uint32_t)wrote), "r"(DOWNLOAD_LANES + WARP)
+                 : "memory");
+    if (any && KERNEL_LANE == MAILBOX_LANE)
+        __nvvm_membar_sys();
+}
+
+KERNEL_FUNCTION bool download_twice(struct wait_argument argument, const uint64_t *order, int lane)
 {
     static __attribute__((shared)) download_word sent[DOWNLOAD_WORDS_MAX];
-    download_thread(order, sent, false, KERNEL_LANE, KERNEL_LANES);
+    flush_download(lane < DOWNLOAD_LANES && download_thread(order, sent, false, lane, DOWNLOAD_LANES));
+    while (!fence_word)
+        continue;
+    bool passed = fence_word == ORDER_FENCE_PASSED;
+    flush_download(passed && lane < DOWNLOAD_LANES && download_thread(order, sent, true, lane, DOWNLOAD_LANES));
+    if (passed)
+        mailbox_answer(argument, true);
+    return passed;
+}
+
+/* This and the next give the answer if they have carried out the order, and are then true. */
+KERNEL_FUNCTION bool download(struct wait_argument argument, const uint64_t *order)
+{
+    int lane = KERNEL_LANE - FENCE_WATCHERS * WARP;
+    if (lane < 0 && KERNEL_LANE % WARP == 0)
+        watch_fence(argument, KERNEL_LANE / WARP);
+    return __nvvm_bar0_or(lane >= 0 && download_twice(argument, order, lane));
+}
+
+KERNEL_FUNCTION bool copy(struct wait_argument argument, const uint64_t *order)
+{
+    wait_thread(order, KERNEL_LANE, KERNEL_LANES);
     mailbox_flush();
-    if (!mailbox_await(argument, order, ORDER_FENCE, 1) || order[ORDER_FENCE] != ORDER_FENCE_PASSED)
-        return false;
-    if (__nvvm_bar0_or(download_thread(order, sent, true, KERNEL_LANE, KERNEL_LANES)))
-        mailbox_flush();
+    mailbox_answer(argument, true);
     return true;
 }
 
 KERNEL_FUNCTION bool await_order(struct wait_argument argument, uint64_t *order, volatile struct mailboxes *mailboxes)
 {
+    if (KERNEL_LANE == 0)
+        fence_word = 0;
     KERNEL_ROLLED
     for (uint32_t round = 1; !mailbox_await(argument, order, 0, ORDER_HEAD); round++)
         if (round == MAILBOX_ROUNDS || !__nvvm_bar0_or(KERNEL_LANE == 0 && mailboxes->attended))
@@ -123,20 +182,13 @@ KERNEL_ENTRY __attribute__((launch_bounds(1024))) gpuferry_wait(struct wait_argu
     volatile struct mailboxes *mailboxes = (volatile struct mailboxes *)first.mailbox;
     if (KERNEL_LANE == MAILBOX_LANE)
         mailboxes->started = 1;
-    bool done = true;
-    for (uint32_t turn = 0; done; turn ^= 1) {
-        struct wait_argument argument = {first.mailbox + turn * sizeof(struct mailbox), first.looks};
-        done = await_order(argument, order, mailboxes);
-        if (done && order[ORDER_KIND] == ORDER_DOWNLOAD) {
-            done = download(argument, order);
-        } else if (done) {
-            wait_thread(order, KERNEL_LANE, KERNEL_LANES);
-            mailbox_flush();
-        }
-        if (!done) /* after this answer the mailboxes are used again, so no earlier one may come later */
-            mailbox_flush();
-        mailbox_answer(argument, done);
-    }
+    struct wait_argument argument = first;
+    for (uint32_t turn = 1; await_order(argument, order, mailboxes) &&
+                            (order[ORDER_KIND] == ORDER_DOWNLOAD ? download(argument, order) : copy(argument, order));
+         turn ^= 1)
+        argument.mailbox = first.mailbox + turn * sizeof(struct mailbox);
+    mailbox_flush(); /* after this answer the mailboxes are used again, so no earlier one may come later */
+    mailbox_answer(argument, false);
 }
 #endif
 
