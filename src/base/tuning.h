@@ -367,6 +367,9 @@
 /* Less than this is downloaded and compared in about the time that the digest kernel takes to get its turn. */
 #define DIGESTS_MIN ((size_t)2 << 20)
 
+/* A kernel digests host memory in 16 trips over the bus, in which time the CPU gets through about so many granules. */
+#define DIGESTS_RENEWAL_MIN 8
+
 /* ---- Staging memory ---- */
 
 /* The most device memory that a process holds for packing, in use or idle: it is the application's to use. */
@@ -412,7 +415,7 @@
 /* A window's data passes through the host in pieces that stay in the CPU's cache. */
 #define RMA_PIECE ((size_t)1 << 20)
 
-/* A separate window's update is in four places at once, all of which should fit the core's own cache. */
+/* A separate window's update is in three places at once, all of which should fit the core's own cache. */
 #define RMA_UPDATE_PIECE ((size_t)256 << 10)
 
 /* Above this, a file read does not keep the buffer's old data a second time, but fetches it from the device again. */

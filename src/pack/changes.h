@@ -5,17 +5,20 @@
 #include <stddef.h>
 
 #include "cuda/cuda_context.h"
+#include "cuda/kernels/changes.h"
+
+/* What `fresh` and `work` must have room for. Both are aligned to a word. */
+static inline size_t changes_room(size_t bytes)
+{
+    return (bytes + CHANGES_GROUP - 1) / CHANGES_GROUP * CHANGES_GROUP;
+}
 
 /*
- * Both write `fresh[i]` to `device[i]` wherever it differs from `old[i]`, and touch no other byte.
- *
- * This only queues a kernel on the context's stream. It is false if that would not pay, or cannot be done, as where
- * `fresh` and `old` are not pinned, or not aligned to 8 bytes.
+ * Writes `fresh[i]` to `device[i]` wherever it differs from `old[i]`, and touches no other byte. `device` lies in
+ * `memory`. The work may only have been queued on the context's stream, and needs `fresh` and `work` until that has
+ * finished.
  */
-bool changes_launch(struct cuda_context *cuda, char *device, const char *fresh, const char *old, size_t bytes);
-
-/* Returns when the bytes have landed. `device` lies in `memory`, and `old` is used up as working space. */
-enum status changes_copy(struct cuda_context *cuda, const struct memory *memory, char *device, const char *fresh,
-                         char *old, size_t bytes);
+enum status changes_upload(struct cuda_context *cuda, const struct memory *memory, char *device, const char *fresh,
+                           const char *old, char *work, size_t bytes);
 
 #endif

@@ -1,4 +1,4 @@
-/* The known digests are made from the copy, and never by the kernel: the memory may change while it is downloaded. */
+/* The known digests are made from host memory, and never from the device's, which may change while it is downloaded. */
 #include "pack/digests.h"
 
 #include <stdlib.h>
@@ -27,7 +27,7 @@ static bool open_digests(struct digests *digests, const struct buffer *device)
         digests_close(digests);
         return false;
     }
-    digests->granules = argument->granules = granules;
+    digests->granules = granules;
     digests->changed = (uint8_t *)digests->block.data + known_bytes(granules);
     digests->outdated = memset(digests->changed + granules, 1, granules);
     return true;
@@ -57,12 +57,17 @@ static bool kernel_suits(const struct buffer *device)
            cuda_idle_but_for_shim(device->cuda) && kernel_ready(device->cuda, &kernel);
 }
 
+static enum status launch(struct cuda_context *cuda, struct digest_argument *argument)
+{
+    return batch_launch_behind(cuda, &kernel, argument->granules * DIGEST_COLUMNS, &argument->ring);
+}
+
 bool digests_compare(struct digests *digests, const struct buffer *device, const char *copy)
 {
     if (!kernel_suits(device) || (!digests->argument && !open_digests(digests, device)))
         return false;
     struct digest_argument *argument = digests->argument;
-    size_t granules = digests->granules;
+    size_t granules = argument->granules = digests->granules;
     argument->data = kernel_address(device->cuda, device->contiguous, granules * DIGEST_GRANULE);
     argument->known = kernel_address(device->cuda, digests->block.data, known_bytes(granules) + granules);
     argument->changed = argument->known + known_bytes(granules);
@@ -74,8 +79,7 @@ bool digests_compare(struct digests *digests, const struct buffer *device, const
         if (digests->outdated[granule])
             renew(digests, copy, granule);
     memset(digests->changed, 0, granules);
-    return stream_settle(device->cuda, batch_launch_behind(device->cuda, &kernel, granules * DIGEST_COLUMNS,
-                                                           &argument->ring)) == STATUS_OK;
+    return stream_settle(device->cuda, launch(device->cuda, argument)) == STATUS_OK;
 }
 
 void digests_outdate(struct digests *digests, size_t offset, size_t bytes)
@@ -85,12 +89,33 @@ void digests_outdate(struct digests *digests, size_t offset, size_t bytes)
         digests->outdated[granule] = 1;
 }
 
-void digests_renew(struct digests *digests, const char *copy, size_t offset, size_t bytes)
+static bool launch_renewal(struct digests *digests, const struct buffer *device, size_t first, size_t granules,
+                           const char *values)
 {
+    struct digest_argument *argument = digests->argument;
+    if (granules < DIGESTS_RENEWAL_MIN || (uintptr_t)values % sizeof(uint64_t) != 0 || !kernel_suits(device))
+        return false;
+    argument->data = kernel_address(device->cuda, values, granules * DIGEST_GRANULE);
+    argument->known = kernel_address(device->cuda, digests->block.data + known_bytes(first), known_bytes(granules));
+    argument->changed = 0;
+    argument->granules = granules;
+    return argument->data && argument->known && launch(device->cuda, argument) == STATUS_OK;
+}
+
+void digests_store(struct digests *digests, const struct buffer *device, char *copy, size_t offset, const char *values,
+                   size_t bytes)
+{
+    size_t first = (offset + DIGEST_GRANULE - 1) / DIGEST_GRANULE, end = (offset + bytes) / DIGEST_GRANULE;
+    size_t granules = digests->argument && first < end ? end - first : 0;
+    bool launched =
+        granules && launch_renewal(digests, device, first, granules, values + (first * DIGEST_GRANULE - offset));
     digests_outdate(digests, offset, bytes);
-    for (size_t granule = (offset + DIGEST_GRANULE - 1) / DIGEST_GRANULE;
-         granule < digests->granules && (granule + 1) * DIGEST_GRANULE <= offset + bytes; granule++)
-        renew(digests, copy, granule);
+    memcpy(copy + offset, values, bytes);
+    if (launched && stream_finish(device->cuda) == STATUS_OK)
+        memset(digests->outdated + first, 0, granules);
+    else
+        for (size_t granule = first; granule < first + granules; granule++)
+            renew(digests, copy, granule);
 }
 
 void digests_close(struct digests *digests)

@@ -30,8 +30,12 @@ static inline bool digests_differ(const struct digests *digests, size_t offset)
 /* Comes whenever those bytes of the copy may have changed. */
 void digests_outdate(struct digests *digests, size_t offset, size_t bytes);
 
-/* The same, while they are in the cache. A granule that they fill is digested at once. */
-void digests_renew(struct digests *digests, const char *copy, size_t offset, size_t bytes);
+/*
+ * Sets those bytes of the copy to `values`, for a buffer whose moves have all finished. The granules that they fill
+ * are digested at once: while they are in the cache, or by the kernel if `values` is pinned and long.
+ */
+void digests_store(struct digests *digests, const struct buffer *device, char *copy, size_t offset, const char *values,
+                   size_t bytes);
 
 void digests_close(struct digests *digests);
 

@@ -407,6 +407,64 @@ static void cost(void)
     close_large(&ring);
 }
 
+/* Gives the bytes that the simulated driver has copied in it. */
+static long long fence_counted(const struct ring *ring)
+{
+    long long before = device_simulated() ? simcuda_count(SIMCUDA_COPIED_BYTES) : 0;
+    OK(MPI_Win_fence(0, ring->win));
+    return device_simulated() ? simcuda_count(SIMCUDA_COPIED_BYTES) - before : 0;
+}
+
+/*
+ * A long update leaves a third of its bytes as they were. Afterwards the digests must be those of the new data, or
+ * everything would be downloaded, and no longer those of the old, or a store that brings that back would be missed.
+ */
+static void update_densely(size_t first, size_t bytes, const char *failure)
+{
+    struct ring ring = open_large(KIND_DEVICE);
+    char *data = device_alloc(KIND_PAGEABLE, bytes);
+    pattern_write(data, first, bytes, (unsigned)right);
+    for (size_t i = 0; i < bytes; i++) {
+        data[i] = (char)(data[i] + i * i / 7 % 3);
+        expected[first + i] = (char)(expected[first + i] + i * i / 7 % 3);
+    }
+    for (int round = 0; round < 2; round++) /* the first loads a kernel */
+        OK(MPI_Win_fence(0, ring.win));
+    OK(MPI_Put(data, (int)bytes, MPI_BYTE, right, (MPI_Aint)first, (int)bytes, MPI_BYTE, ring.win));
+    if (failure)
+        simcuda_fail(failure);
+    OK(MPI_Win_fence(0, ring.win));
+    if (failure)
+        simcuda_fail("");
+    expect_at(&ring, 0, BYTES);
+    EXPECT(fence_counted(&ring) < PIECE);
+
+    pattern_write(expected, 0, BYTES, (unsigned)rank);
+    device_copy(ring.memory, expected, BYTES);
+    OK(MPI_Win_fence(0, ring.win));
+    OK(MPI_Get(data, (int)bytes, MPI_BYTE, rank, (MPI_Aint)first, (int)bytes, MPI_BYTE, ring.win));
+    OK(MPI_Win_fence(0, ring.win));
+    OK(memcmp(data, expected + first, bytes));
+    free(data);
+    close_large(&ring);
+}
+
+static void dense(void)
+{
+    enum { MIB = KIB * KIB };
+    update_densely(0, MIB, NULL);
+    update_densely(MIB + 3, (size_t)2 * MIB + PIECE, NULL);
+    update_densely(BYTES - MIB, MIB, NULL);
+}
+
+/* The launches of the second fence are one that compares, four that update, and one that digests. */
+static void dense_failures(void)
+{
+    static const char *const rules[] = {"cuLaunchKernel:3", "cuLaunchKernel:6", "cuLaunchKernel:2+"};
+    for (size_t i = 0; i < LENGTH(rules); i++)
+        update_densely(0, (size_t)KIB * KIB, rules[i]);
+}
+
 /* It must come last. */
 static void never_freed(void)
 {
@@ -432,6 +490,8 @@ int main(int argc, char **argv)
                                           {"every-target", every_target},
                                           {"empty-members", empty_members},
                                           {"cost", cost},
+                                          {"dense", dense},
+                                          {"dense-failures", dense_failures},
                                           {"never-freed", never_freed}};
     EXPECT(argc > 1);
     ring_join(MPI_THREAD_SINGLE);

@@ -1,4 +1,8 @@
-/* The changes kernel: each thread compares words of the old and the fresh data, and stores the bytes that differ. */
+/*
+ * The changes kernel stores those bytes of the fresh data that are marked. The marks are a bit for each byte, in an
+ * order that a CPU's vector instructions make quickly: a group is 8 rows of 16 bytes and has one row of marks, in which
+ * bit i of a byte is for that column of row i.
+ */
 #ifndef GPUFERRY_CUDA_KERNELS_CHANGES_H
 #define GPUFERRY_CUDA_KERNELS_CHANGES_H
 
@@ -6,30 +10,27 @@
 
 #include "cuda/kernels/ring.h"
 
+enum { CHANGES_ROW = 16, CHANGES_ROWS = 8, CHANGES_GROUP = CHANGES_ROWS * CHANGES_ROW };
+
 struct changes_argument {
     struct ring ring;
     uint64_t to;
-    uint64_t fresh, old; /* aligned to a word */
+    uint64_t fresh, marks; /* aligned to a word, and with room for whole groups */
     uint64_t bytes;
 };
 
 /* Words are little-endian, as on every GPU and every CPU that drives one. */
 KERNEL_FUNCTION void changes_thread(const struct changes_argument *argument, uint64_t thread, uint64_t threads)
 {
-    uint64_t words = argument->bytes / sizeof(uint64_t);
-    const uint64_t *fresh = KERNEL_MEMORY(const uint64_t, argument->fresh, words);
-    const uint64_t *old = KERNEL_MEMORY(const uint64_t, argument->old, words);
-    uint8_t *to = KERNEL_MEMORY(uint8_t, argument->to, argument->bytes);
-    for (uint64_t at = words * sizeof *old + thread; at < argument->bytes; at += threads) {
-        uint8_t value = *KERNEL_MEMORY(const uint8_t, argument->fresh + at, 1);
-        if (value != *KERNEL_MEMORY(const uint8_t, argument->old + at, 1))
-            to[at] = value;
-    }
-    for (uint64_t word = thread; word < words; word += threads) {
-        uint64_t value = fresh[word], difference = value ^ old[word];
-        for (uint64_t at = word * sizeof *old; difference; at++, value >>= 8, difference >>= 8)
-            if ((uint8_t)difference)
-                to[at] = (uint8_t)value;
+    for (uint64_t first = thread * sizeof(uint64_t); first < argument->bytes; first += threads * sizeof(uint64_t)) {
+        uint64_t place = first / CHANGES_GROUP * CHANGES_ROW + first % CHANGES_ROW;
+        uint64_t value = *KERNEL_MEMORY(const uint64_t, argument->fresh + first, 1);
+        uint64_t marks =
+            *KERNEL_MEMORY(const uint64_t, argument->marks + place, 1) >> first / CHANGES_ROW % CHANGES_ROWS;
+        KERNEL_UNROLLED
+        for (uint32_t i = 0; i < sizeof value; i++)
+            if (marks >> 8 * i & 1)
+                *KERNEL_MEMORY(uint8_t, argument->to + first + i, 1) = (uint8_t)(value >> 8 * i);
     }
 }
 

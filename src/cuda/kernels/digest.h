@@ -1,5 +1,6 @@
 /*
- * The digest kernel tells which granules of some memory no longer have the digests that were known of them.
+ * The digest kernel tells which granules of some memory no longer have the digests that were known of them. Or it
+ * makes them known.
  *
  * A granule is rows of 32 pairs of words, so that a warp reads a row at once, and each thread digests one column. The
  * digest is the NH hash, twice, with the key moved on by a pair. For a random key, two columns that differ have the
@@ -23,7 +24,7 @@ enum {
 struct digest_argument {
     struct ring ring;
     uint64_t data, known; /* aligned to a word */
-    uint64_t changed;     /* a byte for each granule, which is only ever set */
+    uint64_t changed;     /* a byte for each granule, which is only ever set; or 0 to store the digests */
     uint64_t granules;
     uint64_t key[DIGEST_KEY_WORDS];
 };
@@ -55,9 +56,12 @@ KERNEL_FUNCTION void digest_thread(const struct digest_argument *argument, uint6
         digest_rows(KERNEL_MEMORY(const uint64_t, argument->data + granule * DIGEST_GRANULE_WORDS * sizeof *digest,
                                   DIGEST_GRANULE_WORDS),
                     (uint32_t)(index % DIGEST_COLUMNS), 0, DIGEST_ROWS, argument, digest);
-        const uint64_t *known = KERNEL_MEMORY(const uint64_t, argument->known + index * sizeof digest, DIGEST_WORDS);
+        uint64_t *known = KERNEL_MEMORY(uint64_t, argument->known + index * sizeof digest, DIGEST_WORDS);
         for (uint32_t word = 0; word < DIGEST_WORDS; word++)
-            difference |= digest[word] ^ known[word];
+            if (argument->changed)
+                difference |= digest[word] ^ known[word];
+            else
+                known[word] = digest[word];
         if (difference)
             *KERNEL_MEMORY(uint8_t, argument->changed + granule, 1) = 1;
     }

@@ -132,52 +132,34 @@ static void publish(struct rma_separate *copy, size_t first, size_t bytes, const
     }
 }
 
-/* A granule at a time, which is then digested from the cache. */
-static void store_in_shadow(struct rma_separate *copy, size_t first, size_t bytes, const char *from)
-{
-    for (size_t at = first, length; at < first + bytes; at += length) {
-        length = least(DIGEST_GRANULE - at % DIGEST_GRANULE, first + bytes - at);
-        memcpy(copy->shadow + at, from + (at - first), length);
-        digests_renew(&copy->digests, copy->shadow, at, length);
-    }
-}
-
 /*
- * `old` equals the shadow, or unless `has_old` is room for that, and `fresh` is room for a still picture of the public
- * copy. The kernel for one piece runs while the next is prepared.
+ * `fresh` is room for a still picture of the public copy. The kernel for one piece runs while the next is prepared.
+ * The shadow takes only what has reached the device.
  */
-static enum status refresh(struct rma_separate *copy, size_t first, size_t bytes, bool has_old, char *old, char *fresh)
+static enum status refresh(struct rma_separate *copy, size_t first, size_t bytes, char *fresh, char *work)
 {
     const struct buffer *device = &copy->device;
-    bool launched[RMA_PIECE / RMA_UPDATE_PIECE] = {false}, any = false;
     enum status status = STATUS_OK;
-    for (size_t at = 0; at < bytes && status == STATUS_OK; at += RMA_UPDATE_PIECE) {
-        size_t length = least(RMA_UPDATE_PIECE, bytes - at);
-        char *to = device->contiguous + first + at;
-        if (!has_old)
-            memcpy(old + at, copy->shadow + first + at, length);
-        memcpy(fresh + at, copy->exposed + first + at, length);
-        if ((launched[at / RMA_UPDATE_PIECE] = changes_launch(device->cuda, to, fresh + at, old + at, length)))
-            any = true;
-        else
-            status = changes_copy(device->cuda, &device->memory, to, fresh + at, old + at, length);
-        if (status == STATUS_OK)
-            store_in_shadow(copy, first + at, length, fresh + at);
+    size_t queued = 0;
+    while (queued < bytes && status == STATUS_OK) {
+        size_t at = first + queued, length = least(RMA_UPDATE_PIECE, bytes - queued);
+        memcpy(fresh + queued, copy->exposed + at, length);
+        status = changes_upload(device->cuda, &device->memory, device->contiguous + at, fresh + queued,
+                                copy->shadow + at, work + queued, length);
+        queued += status == STATUS_OK ? length : 0;
     }
-    enum status finished = any ? stream_finish(device->cuda) : STATUS_OK;
-    for (size_t at = 0; at < bytes && finished != STATUS_OK; at += RMA_UPDATE_PIECE)
-        if (launched[at / RMA_UPDATE_PIECE])
-            store_in_shadow(copy, first + at, least(RMA_UPDATE_PIECE, bytes - at), old + at);
+    enum status finished = stream_finish(device->cuda);
+    if (finished == STATUS_OK)
+        digests_store(&copy->digests, device, copy->shadow, first, fresh, queued);
     return status == STATUS_OK ? finished : status;
 }
 
-/* Leaves the shadow's bytes in `old`. */
-static enum status publish_stores(struct rma_separate *copy, size_t first, size_t bytes, char *old, size_t *conflict)
+static enum status publish_stores(struct rma_separate *copy, size_t first, size_t bytes, char *local, size_t *conflict)
 {
-    enum status status = download(copy, first, bytes, old);
+    enum status status = download(copy, first, bytes, local);
     if (status == STATUS_OK) {
         digests_outdate(&copy->digests, first, bytes);
-        publish(copy, first, bytes, old, conflict);
+        publish(copy, first, bytes, local, conflict);
     }
     return status;
 }
@@ -193,7 +175,7 @@ static enum status merge_chunk(struct rma_separate *copy, enum merge merge, unsi
         return STATUS_OK;
 
     uint64_t start = report_start();
-    size_t room = (bytes + LINE - 1) / LINE * LINE;
+    size_t room = changes_room(bytes);
     struct pool_block block;
     enum status status =
         merge == MERGE_COMPLETE || merge == MERGE_UPDATES ? STATUS_OK : buffer_await_application(&copy->device);
@@ -202,7 +184,7 @@ static enum status merge_chunk(struct rma_separate *copy, enum merge merge, unsi
     if (merge != MERGE_UPDATES)
         status = publish_stores(copy, first, bytes, block.data, conflict);
     if (status == STATUS_OK && updated)
-        status = refresh(copy, first, bytes, merge != MERGE_UPDATES, block.data, block.data + room);
+        status = refresh(copy, first, bytes, block.data, block.data + room);
     pool_give(&block);
     report_transfer(buffer_account(&copy->device), REPORT_STAGED, bytes, start);
     return status;
