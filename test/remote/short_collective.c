@@ -10,18 +10,42 @@ enum { SHORT = 1000, LONG = 4 << 20, BYSTANDERS = 8, BACKGROUND = 99 };
 static int rank;
 static char *wide, *small;
 
-static int scatter(bool blocking)
+static int scatter(void)
+{
+    return MPI_Scatter(wide, LONG, MPI_BYTE, rank ? wide : MPI_IN_PLACE, SHORT, MPI_BYTE, 0, MPI_COMM_WORLD);
+}
+
+static int iscatter(void)
 {
     MPI_Request request;
-    void *to = rank ? wide : MPI_IN_PLACE;
-    if (blocking)
-        return MPI_Scatter(wide, LONG, MPI_BYTE, to, SHORT, MPI_BYTE, 0, MPI_COMM_WORLD);
-    OK(MPI_Iscatter(wide, LONG, MPI_BYTE, to, SHORT, MPI_BYTE, 0, MPI_COMM_WORLD, &request));
+    OK(MPI_Iscatter(wide, LONG, MPI_BYTE, rank ? wide : MPI_IN_PLACE, SHORT, MPI_BYTE, 0, MPI_COMM_WORLD, &request));
     return MPI_Wait(&request, MPI_STATUS_IGNORE);
 }
 
+static void keep_second(void *in, void *in_out, int *count, MPI_Datatype *type)
+{
+    (void)in, (void)in_out, (void)count, (void)type;
+}
+
+/* The MPI is given a mirror of a datatype whose data is shifted. Rank 0 reduces, and then scatters. */
+static int reduce_scatter(void)
+{
+    enum { SHIFT = -2 };
+    MPI_Datatype pair;
+    MPI_Op op;
+    OK(MPI_Type_create_hindexed_block(1, 2, (MPI_Aint[]){SHIFT}, MPI_BYTE, &pair));
+    OK(MPI_Type_commit(&pair));
+    OK(MPI_Op_create(keep_second, false, &op));
+    char *from = device_alloc(KIND_DEVICE, (size_t)2 * LONG);
+    int rc = MPI_Reduce_scatter_block(from - SHIFT, wide - SHIFT, (rank ? SHORT : LONG) / 2, pair, op, MPI_COMM_WORLD);
+    device_free(KIND_DEVICE, from);
+    OK(MPI_Op_free(&op));
+    OK(MPI_Type_free(&pair));
+    return rc;
+}
+
 /* The other messages have arrived, but are still on the host. The first gives its place up just before. */
-static void truncate_beside_others(bool blocking)
+static void truncate_beside_others(int (*collective)(void))
 {
     MPI_Request requests[BYSTANDERS];
     device_fill(wide, (size_t)2 * LONG, rank ? BACKGROUND : 1);
@@ -30,7 +54,7 @@ static void truncate_beside_others(bool blocking)
         OK(rank ? MPI_Irecv(small + i * SHORT, SHORT, MPI_BYTE, 0, i, MPI_COMM_WORLD, &requests[i])
                 : MPI_Isend(small + i * SHORT, SHORT, MPI_BYTE, 1, i, MPI_COMM_WORLD, &requests[i]));
     OK(MPI_Wait(&requests[0], MPI_STATUS_IGNORE));
-    int rc = scatter(blocking);
+    int rc = collective();
     EXPECT(rank == 0 || rc != MPI_SUCCESS);
     OK(MPI_Waitall(BYSTANDERS, requests, MPI_STATUSES_IGNORE));
     EXPECT_PATTERN(small, (size_t)BYSTANDERS * SHORT, 2);
@@ -46,7 +70,8 @@ int main(int argc, char **argv)
     device_start(rank);
     wide = device_alloc(KIND_DEVICE, (size_t)2 * LONG);
     small = device_alloc(KIND_DEVICE, (size_t)BYSTANDERS * SHORT);
-    truncate_beside_others(true);
-    truncate_beside_others(false);
+    truncate_beside_others(scatter);
+    truncate_beside_others(iscatter);
+    truncate_beside_others(reduce_scatter);
     return MPI_Finalize();
 }

@@ -120,7 +120,7 @@ static enum status take_host(struct partitioned *transfer, const struct transfer
     struct block block = block_of(&bounce->only.buffer, whole->count, whole->type);
     enum status status = bounce_take_host(bounce, bounce->only.buffer.bytes, true);
     if (status == STATUS_OK && transfer->sends && mirror_needed(&block, 1, false))
-        return bounce_take_mirror(bounce, &block, 1, &wire->buf);
+        return bounce_take_mirror(bounce, &block, 1, false, &wire->buf);
     *wire =
         *TRANSFER(bounce->packed, (MPI_Count)transfer->partition_bytes, MPI_BYTE, wire->peer, wire->tag, wire->comm);
     return status;

@@ -163,7 +163,7 @@ static enum status take_host(struct bounce *bounce, const struct transfer *trans
     struct block block = block_of(buffer, transfer->count, transfer->type);
     enum status status = bounce_take_host(bounce, buffer->bytes, true);
     return status == STATUS_OK && needs_layout(buffer, transfer)
-               ? bounce_take_mirror(bounce, &block, 1, &(void *){transfer->buf})
+               ? bounce_take_mirror(bounce, &block, 1, false, &(void *){transfer->buf})
                : status;
 }
 

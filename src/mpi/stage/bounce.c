@@ -80,9 +80,10 @@ enum status bounce_take_device(struct bounce *bounce)
     return status;
 }
 
-enum status bounce_take_mirror(struct bounce *bounce, const struct block *blocks, int count, void **origin)
+enum status bounce_take_mirror(struct bounce *bounce, const struct block *blocks, int count, bool receives,
+                               void **origin)
 {
-    enum status status = mirror_open(blocks, count, *origin, &bounce->mirror);
+    enum status status = mirror_open(blocks, count, *origin, receives, &bounce->mirror);
     if (status == STATUS_OK)
         *origin = address_step(*origin, bounce->mirror.shift, 1);
     return status;

@@ -75,7 +75,8 @@ enum status bounce_take_host(struct bounce *bounce, size_t bytes, bool pinned);
 enum status bounce_take_device(struct bounce *bounce);
 
 /* Follows bounce_take_host, and moves `*origin` from the application's memory to the mirror of these blocks. */
-enum status bounce_take_mirror(struct bounce *bounce, const struct block *blocks, int count, void **origin);
+enum status bounce_take_mirror(struct bounce *bounce, const struct block *blocks, int count, bool receives,
+                               void **origin);
 
 /* Starts another transfer, as a persistent request does. The same must follow. */
 void bounce_restart(struct bounce *bounce);

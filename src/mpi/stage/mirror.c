@@ -54,9 +54,10 @@ bool mirror_needed(const struct block *blocks, int count, bool cut_by_extent)
 }
 
 /* Only the pages with data are touched. */
-static enum status place(uintptr_t start, size_t span, bool sparse, struct mirror *mirror)
+static enum status place(uintptr_t start, size_t span, bool sparse, bool receives, struct mirror *mirror)
 {
     size_t room = span > SIZE_MAX - ALIGNMENT ? SIZE_MAX : span + ALIGNMENT;
+    room = receives ? pool_size_for_slack(room) : room;
     enum status status = sparse ? pool_take_sparse(room, &mirror->memory) : pool_take(NULL, room, &mirror->memory);
     if (status == STATUS_OK)
         mirror->shift = (MPI_Count)(((uintptr_t)mirror->memory.data + ALIGNMENT - 1) / ALIGNMENT * ALIGNMENT - start);
@@ -64,11 +65,11 @@ static enum status place(uintptr_t start, size_t span, bool sparse, struct mirro
 }
 
 /* It stays as it is if there is no room, as for MPI_BOTTOM. */
-static void widen_to(uintptr_t origin, uintptr_t start, size_t span, struct mirror *mirror)
+static void widen_to(uintptr_t origin, uintptr_t start, size_t span, bool receives, struct mirror *mirror)
 {
     uintptr_t low = origin < start ? origin / ALIGNMENT * ALIGNMENT : start;
     struct mirror wide;
-    if (place(low, origin < start ? start + span - low : origin + 1 - low, true, &wide) != STATUS_OK)
+    if (place(low, origin < start ? start + span - low : origin + 1 - low, true, receives, &wide) != STATUS_OK)
         return;
     pool_give(&mirror->memory);
     *mirror = wide;
@@ -78,16 +79,16 @@ static void widen_to(uintptr_t origin, uintptr_t start, size_t span, struct mirr
  * A CUDA-aware MPI may judge a buffer by its origin, which can be far from the data, where device memory is or will be.
  * For an MPI that shows no sign of it, the address space is spent only on the former.
  */
-enum status mirror_open(const struct block *blocks, int count, const void *origin, struct mirror *mirror)
+enum status mirror_open(const struct block *blocks, int count, const void *origin, bool receives, struct mirror *mirror)
 {
     uintptr_t start;
     size_t span;
     if (!measure(blocks, count, &start, &span))
         return status_no_memory("a host copy of the datatype's layout");
-    enum status status = place(start, span, false, mirror);
+    enum status status = place(start, span, false, receives, mirror);
     if (status == STATUS_OK && (uintptr_t)origin - start >= span &&
         ((origin != MPI_BOTTOM && route_mpi_knows_cuda()) || pointer_on_device(address_step(origin, mirror->shift, 1))))
-        widen_to((uintptr_t)origin, start, span, mirror);
+        widen_to((uintptr_t)origin, start, span, receives, mirror);
     return status;
 }
 

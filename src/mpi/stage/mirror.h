@@ -19,8 +19,10 @@ struct mirror {
  */
 bool mirror_needed(const struct block *blocks, int count, bool cut_by_extent);
 
-/* `origin` is the address that the MPI would be given for the blocks. The caller gives `memory` back to the pool. */
-enum status mirror_open(const struct block *blocks, int count, const void *origin, struct mirror *mirror);
+/* `origin` is the address that the MPI would be given for the blocks, and `receives` is as in a role. The caller gives
+ * `memory` back to the pool. */
+enum status mirror_open(const struct block *blocks, int count, const void *origin, bool receives,
+                        struct mirror *mirror);
 
 /* The counterpart of a buffer within the blocks. It is never cut short, lives as long as that buffer, and is not to be
  * closed. */

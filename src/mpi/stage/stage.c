@@ -156,12 +156,14 @@ enum status stage_redirect(struct stage *stage, const struct role *role, struct 
     if (stage->blocks.count == 0)
         return STATUS_OK;
     const struct element *element = &stage->blocks.items->element;
-    size_t room = role->receives ? pool_size_for_slack(stage->blocks.bytes) : stage->blocks.bytes;
+    bool mirrored = role->exact && (!element->plain || stage->blocks.count > 1);
+    size_t room = role->receives && !mirrored ? pool_size_for_slack(stage->blocks.bytes) : stage->blocks.bytes;
     enum status status = bounce_take_host(&stage->bounce, room, !buffer_is_cut(&stage->bounce.only.buffer));
     if (status != STATUS_OK)
         return status;
-    if (role->exact && (!element->plain || stage->blocks.count > 1))
-        return bounce_take_mirror(&stage->bounce, stage->blocks.items, stage->blocks.count, &side->buffer);
+    if (mirrored)
+        return bounce_take_mirror(&stage->bounce, stage->blocks.items, stage->blocks.count, role->receives,
+                                  &side->buffer);
 
     side->buffer = stage->bounce.packed;
     if (side->counts.width) {
