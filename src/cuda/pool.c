@@ -158,15 +158,15 @@ size_t pool_size_for_slack(size_t bytes)
 }
 
 /* The slack is not to be filled after mlockall, nor written to a core file. */
-static bool map_with_slack(struct pool_chunk *chunk)
+static bool map_with_slack(struct pool_chunk *chunk, bool sparse)
 {
     size_t slack = POOL_SLACK_FACTOR * chunk->bytes;
     slack = slack < POOL_SLACK_MIN ? POOL_SLACK_MIN : slack > POOL_SLACK_MAX ? POOL_SLACK_MAX : slack;
-    size_t total = chunk->bytes + slack + chunk->guard_bytes;
+    size_t total = chunk->bytes + slack + chunk->guard_bytes, lockable = sparse ? 0 : chunk->bytes;
     char *start = mmap(NULL, total, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     if (start == MAP_FAILED)
         return false;
-    if (munlock(start + chunk->bytes, total - chunk->bytes) != 0 ||
+    if (munlock(start + lockable, total - lockable) != 0 ||
         mprotect(start, chunk->bytes + slack, PROT_READ | PROT_WRITE) != 0) {
         munmap(start, total);
         return false;
@@ -193,7 +193,7 @@ static void map_chunk(struct pool_chunk *chunk, bool sparse)
     size_t page = (size_t)sysconf(_SC_PAGESIZE);
     chunk->bytes = (chunk->bytes + page - 1) / page * page;
     chunk->guard_bytes = chunk->blocks == 1 && guards < GUARDS_MAX ? page : 0;
-    chunk->has_slack = chunk->guard_bytes && !sparse && pool_gives_slack(chunk->bytes) && map_with_slack(chunk);
+    chunk->has_slack = chunk->guard_bytes && pool_gives_slack(chunk->bytes) && map_with_slack(chunk, sparse);
     if (!chunk->has_slack)
         map_plainly(chunk, sparse);
     if (chunk->start != MAP_FAILED && chunk->bytes >= HUGE_PAGE)

@@ -223,6 +223,12 @@ static void overruns_land_in_slack(void)
     EXPECT_PATTERN(first.data, MIB, 1);
     EXPECT_PATTERN(second.data, MIB, 2);
 
+    /* Any other may take its place later. */
+    struct pool_block sparse;
+    OK(pool_take_sparse(pool_size_for_slack(1), &sparse));
+    EXPECT(sparse.has_slack);
+    pool_give(&sparse);
+
     struct pool_block padded[POOL_PADDED_MAX];
     for (size_t i = 0; i < LENGTH(padded); i++) {
         OK(pool_take(NULL, pool_size_for_slack(1), &padded[i]));
