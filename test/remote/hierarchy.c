@@ -318,27 +318,50 @@ static void elsewhere(void)
     }
 }
 
-/* The device is reset under a call, between two that the shim never sees. That must be an error, and no crash. */
-static void reset(void)
+/* It resets the device between two calls that the shim never sees, and can serve as an attribute's delete function. */
+static int reset_unseen(MPI_Comm comm, int key, void *value, void *state)
 {
-    MPI_Comm comm = warmed_up(WORLD, ALLREDUCE);
-    unsigned *data = numbers(WORDS, 1);
-    MPI_Request request;
+    (void)comm, (void)key, (void)value, (void)state;
     MPI_Comm made[2];
     MPI_Group group;
     OK(MPI_Comm_group(WORLD, &group));
-    OK(MPI_Comm_set_errhandler(comm, MPI_ERRORS_RETURN));
-    device_delay(CU_STREAM_LEGACY, 1000);
-    OK(MPI_Iallreduce(MPI_IN_PLACE, data, WORDS, MPI_UNSIGNED, MPI_SUM, comm, &request));
     OK(MPI_Comm_create_group(WORLD, group, 0, &made[0]));
     OK(cuDevicePrimaryCtxReset(0));
     OK(MPI_Comm_create_group(WORLD, group, 0, &made[1]));
-    EXPECT(MPI_Wait(&request, MPI_STATUS_IGNORE) != MPI_SUCCESS);
-    EXPECT_EQ(simcuda_count(SIMCUDA_STALE_HANDLES), 0);
     for (size_t i = 0; i < LENGTH(made); i++)
         OK(MPI_Comm_free(&made[i]));
-    OK(MPI_Group_free(&group));
+    return MPI_Group_free(&group);
+}
+
+/* A reset under a pending call must be an error, and no crash. */
+static void reset_under_call(bool in_wrapped_call)
+{
+    MPI_Comm comm = warmed_up(WORLD, ALLREDUCE), holder = duplicate(MPI_COMM_SELF);
+    unsigned *data = numbers(WORDS, 1);
+    MPI_Request request;
+    int key;
+    OK(MPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, in_wrapped_call ? reset_unseen : MPI_COMM_NULL_DELETE_FN, &key,
+                              NULL));
+    OK(MPI_Comm_set_attr(holder, key, NULL));
+    device_delay(CU_STREAM_LEGACY, 1000);
+    OK(MPI_Iallreduce(MPI_IN_PLACE, data, WORDS, MPI_UNSIGNED, MPI_SUM, comm, &request));
+    OK(MPI_Comm_free(&holder));
+    if (!in_wrapped_call)
+        reset_unseen(WORLD, key, NULL, NULL);
+    EXPECT(MPI_Wait(&request, MPI_STATUS_IGNORE) != MPI_SUCCESS);
+    EXPECT_EQ(simcuda_count(SIMCUDA_STALE_HANDLES), 0);
+    OK(MPI_Comm_free_keyval(&key));
     OK(MPI_Comm_free(&comm));
+}
+
+static void reset(void)
+{
+    reset_under_call(false);
+}
+
+static void reset_within(void)
+{
+    reset_under_call(true);
 }
 
 /* The input comes from earlier default-stream work, and later work there is held until the call is complete. */
@@ -434,6 +457,7 @@ int main(int argc, char **argv)
                                           {"chunks", chunks},
                                           {"elsewhere", elsewhere},
                                           {"reset", reset},
+                                          {"reset-within", reset_within},
                                           {"ordering", ordering},
                                           {"same-bits", same_bits},
                                           {"dormant", dormant},

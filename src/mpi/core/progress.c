@@ -16,7 +16,6 @@
 #include "cuda/pool.h"
 #include "cuda/stream.h"
 #include "cuda/waiter_moves.h"
-#include "loader/engine.h"
 #include "mpi/core/handover.h"
 #include "mpi/core/helper.h"
 #include "mpi/core/lock.h"
@@ -129,7 +128,7 @@ static int hook(void)
     int saved_errno = errno;
     bool stepped = false;
     inside = true;
-    driver_visit += driver_visit && !engine_call_name; /* a device may have been reset since the last unwrapped call */
+    driver_visit += driver_visit != 0; /* a device may have been reset since the last time */
     steps = steps < PROGRESS_STEPS ? steps : PROGRESS_STEPS;
     for (struct progress_op *op; steps > 0 && (op = take_next(BY_HOOK, NULL)); steps--, stepped = true)
         run(op, 1);
