@@ -89,11 +89,13 @@ void digests_outdate(struct digests *digests, size_t offset, size_t bytes)
         digests->outdated[granule] = 1;
 }
 
+/* On a GPU that is shared, the kernel might wait for another rank's time slice. */
 static bool launch_renewal(struct digests *digests, const struct buffer *device, size_t first, size_t granules,
                            const char *values)
 {
     struct digest_argument *argument = digests->argument;
-    if (granules < DIGESTS_RENEWAL_MIN || (uintptr_t)values % sizeof(uint64_t) != 0 || !kernel_suits(device))
+    if (granules < DIGESTS_RENEWAL_MIN || (uintptr_t)values % sizeof(uint64_t) != 0 || !cuda_exclusive(device->cuda) ||
+        !kernel_suits(device))
         return false;
     argument->data = kernel_address(device->cuda, values, granules * DIGEST_GRANULE);
     argument->known = kernel_address(device->cuda, digests->block.data + known_bytes(first), known_bytes(granules));

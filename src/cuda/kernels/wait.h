@@ -106,7 +106,7 @@ KERNEL_FUNCTION bool download_thread(const uint64_t *order, download_word *sent,
 #define WARP 32
 #define DOWNLOAD_LANES (KERNEL_LANES - (FENCE_WATCHERS + 1) * WARP)
 
-/* The word on the fence as the first watcher has seen it, or 0. */
+/* 0, until some watcher has seen the word on the fence, or has run out of looks and made it blank. */
 static __attribute__((shared)) volatile int fence_word;
 
 KERNEL_FUNCTION void watch_fence(struct wait_argument argument, uint32_t watcher)
