@@ -6,6 +6,7 @@
 #include "cuda/driver.h"
 #include "cuda/fence.h"
 #include "cuda/idle.h"
+#include "cuda/pin.h"
 #include "cuda/submission.h"
 
 static const struct kernel kernel = {
@@ -64,9 +65,22 @@ static uint64_t tiles_of(const struct move *move)
     return (move->bytes + tile - 1) / tile;
 }
 
-/* It looks at the next mailbox only once it has read this order, so that one can be emptied first. */
-static void give_order(struct waiter *waiter, bool download, const struct move *moves, uint32_t count)
+/* The CPU can read a source that is pinned memory, if that has the same address for the kernel. */
+static void enclose_data(struct cuda_context *cuda, const struct move *move, uint64_t *order)
 {
+    const unsigned char *data = (const unsigned char *)(uintptr_t)move->from;
+    if (move->bytes > ORDER_DATA_MAX || pin_recent_address(cuda, data, move->bytes) != move->from)
+        return;
+    order[ORDER_MOVES + ORDER_FROM] = ORDER_BLANK;
+    for (size_t at = 0; at < move->bytes; at++)
+        order[ORDER_DATA + at / ORDER_DATA_PER_WORD] |= UINT64_C(1) << 63 | (uint64_t)data[at]
+                                                                                << at % ORDER_DATA_PER_WORD * 8;
+}
+
+/* It looks at the next mailbox only once it has read this order, so that one can be emptied first. */
+static void give_order(struct cuda_context *cuda, bool download, const struct move *moves, uint32_t count)
+{
+    struct waiter *waiter = waiter_of(cuda);
     uint64_t order[ORDER_WORDS(MOVES_MAX)], *fields = order + ORDER_MOVES, tiles = 0;
     memset(order, 0, ORDER_HEAD * sizeof *order);
     order[ORDER_KIND] = ORDER_DOWNLOAD + (download ? 0 : count);
@@ -76,6 +90,8 @@ static void give_order(struct waiter *waiter, bool download, const struct move *
         tiles += tiles_of(move);
         fields[ORDER_SIZE] = move->bytes << 32 | tiles << 16 | move->word;
     }
+    if (!download && count == 1)
+        enclose_data(cuda, moves, order);
     *next_mailbox(waiter) = (struct mailbox){0};
     waiter_post(waiter, waiter->mailbox, order, fields - order > ORDER_HEAD ? (int)(fields - order) : ORDER_HEAD);
     waiter->hired = true;
@@ -225,7 +241,7 @@ static bool download_by_order(struct cuda_context *cuda, void *to, const struct 
     spinlock_take(&cuda->lock);
     bool ordered = takes_orders(waiter);
     if (ordered)
-        give_order(waiter, early, &move, 1);
+        give_order(cuda, early, &move, 1);
     spinlock_drop(&cuda->lock);
     if (!ordered)
         return false;
@@ -335,7 +351,7 @@ bool waiter_order(struct cuda_context *cuda, const struct move_list *list)
         send_away(waiter);
         return false;
     }
-    give_order(waiter, false, list->moves, list->count);
+    give_order(cuda, false, list->moves, list->count);
     return true;
 }
 

@@ -93,6 +93,33 @@ static void waiter_orders(void)
     EXPECT_EQ(counted(SIMCUDA_WAITER_COPIES), device_simulated() ? orders : 0);
 }
 
+/* The sizes lie on both sides of what an order can enclose, and a word of zeros must not look like a missing one. */
+static void waiter_small_uploads(void)
+{
+    struct relay relay = start_relay();
+    struct pool_block block;
+    OK(pool_take(relay.cuda, 2 * ORDER_DATA_MAX, &block));
+    for (size_t bytes = 1; bytes <= ORDER_DATA_MAX + 1; bytes++) {
+        size_t shift = bytes % 5;
+        char *from = block.data + shift;
+        pattern_write(from, 0, bytes, (unsigned)bytes);
+        memset(from, 0, bytes % 2 ? 0 : bytes);
+        refill(&relay);
+        waiter_launch(relay.cuda);
+        struct move move = {as_address(relay.to + shift), kernel_address(relay.cuda, from, bytes), bytes, 0, 0};
+        EXPECT(batch_add(relay.cuda, BATCH_FROM_BOUNCE, move, NULL, &relay.refused));
+        OK(stream_finish(relay.cuda));
+        waiter_end_call();
+        char *found = device_read(relay.to + shift, bytes);
+        OK(memcmp(found, from, bytes));
+        free(found);
+        EXPECT_PATTERN(relay.to, shift, BEFORE);
+        EXPECT_PATTERN_BETWEEN(relay.to, shift + bytes, PITCH, BEFORE);
+    }
+    EXPECT_EQ(counted(SIMCUDA_WAITER_ENCLOSED), device_simulated() ? ORDER_DATA_MAX : 0);
+    pool_give(&block);
+}
+
 /* The data changes between two orders, where a core's cache could answer for the second. */
 static void waiter_several_orders(void)
 {
@@ -440,6 +467,7 @@ static void waiter_not_started(void)
 
 const struct named_case waiter_cases[] = {
     {"waiter-orders", waiter_orders},
+    {"waiter-small-uploads", waiter_small_uploads},
     {"waiter-gives-up", waiter_gives_up},
     {"waiter-overtaken", waiter_overtaken},
     {"waiter-out-of-reach", waiter_out_of_reach},

@@ -26,6 +26,7 @@ enum simcuda_counter {
     SIMCUDA_STALE_HANDLES,      /* uses of a destroyed context, event or module; the real driver may crash */
     SIMCUDA_WAITER_REDUCTIONS,  /* reductions that the shim's waiter has made */
     SIMCUDA_WAITER_COPIES,      /* and its orders of copies */
+    SIMCUDA_WAITER_ENCLOSED,    /* those of them that brought their data along */
     SIMCUDA_WAITER_DOWNLOADS,   /* and its downloads */
     SIMCUDA_WAITER_CORRECTIONS, /* those of them whose data changed before their fence had passed */
     SIMCUDA_COUNTERS

@@ -111,6 +111,7 @@ static enum waiter_answer look(struct waiting *waiting, uint64_t mailbox, unsign
     for (unsigned lane = 0; lane < lanes; lane++)
         wait_thread(order, lane, lanes);
     counters[SIMCUDA_WAITER_COPIES]++;
+    counters[SIMCUDA_WAITER_ENCLOSED] += order_has_data(order);
     return WAITER_DONE;
 }
 

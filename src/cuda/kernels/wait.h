@@ -21,6 +21,14 @@ enum { ORDER_TO, ORDER_FROM, ORDER_SIZE, ORDER_FIELDS }; /* the size is 32 bits 
 #define ORDER_HEAD ORDER_WORDS(4)
 
 /*
+ * A few bytes from the host come in the head, after a single move whose source is blank. That saves a trip over the
+ * bus. The last byte of each word keeps it from being 0.
+ */
+#define ORDER_DATA ORDER_WORDS(1)
+#define ORDER_DATA_PER_WORD 7
+#define ORDER_DATA_MAX ((size_t)(ORDER_HEAD - ORDER_DATA) * ORDER_DATA_PER_WORD)
+
+/*
  * The word on the fence comes later than a download's order, and is blank if the fence has not passed. Several warps
  * watch for it, a part of a trip over the bus apart. A GPU has one read of a cache line under way at a time, so each
  * has a copy in a line of its own.
@@ -38,6 +46,11 @@ KERNEL_FUNCTION uint32_t order_moves(const uint64_t *order)
 KERNEL_FUNCTION uint32_t order_words(const uint64_t *order)
 {
     return ORDER_WORDS(order_moves(order));
+}
+
+KERNEL_FUNCTION bool order_has_data(const uint64_t *order)
+{
+    return order[ORDER_MOVES + ORDER_FROM] == ORDER_BLANK;
 }
 
 /* A download is one move of whole words, which are kept in shared memory meanwhile. */
@@ -69,6 +82,12 @@ KERNEL_FUNCTION uint32_t order_move_of(const uint64_t *order, uint32_t tile)
 
 KERNEL_FUNCTION void wait_thread(const uint64_t *order, uint32_t lane, uint32_t lanes)
 {
+    if (order_has_data(order)) {
+        if (lane < order[ORDER_MOVES + ORDER_SIZE] >> 32)
+            *KERNEL_MEMORY(uint8_t, order[ORDER_MOVES + ORDER_TO] + lane, 1) =
+                (uint8_t)(order[ORDER_DATA + lane / ORDER_DATA_PER_WORD] >> lane % ORDER_DATA_PER_WORD * 8);
+        return;
+    }
     uint32_t tiles = order_tiles_before(order, order_moves(order));
     KERNEL_ROLLED
     for (uint32_t tile = lane / WAIT_GROUP_THREADS; tile < tiles; tile += lanes / WAIT_GROUP_THREADS) {
