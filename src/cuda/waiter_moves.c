@@ -7,6 +7,7 @@
 #include "cuda/fence.h"
 #include "cuda/idle.h"
 #include "cuda/pin.h"
+#include "cuda/pool.h"
 #include "cuda/submission.h"
 
 static const struct kernel kernel = {
@@ -196,10 +197,10 @@ bool waiter_found_room(struct cuda_context *cuda)
  */
 static bool finish_download(struct cuda_context *cuda, const char *to, size_t bytes)
 {
-    enum { CACHE_LINE = 64 };
     struct waiter *waiter = waiter_of(cuda);
+    pool_warm_one();
     for (size_t at = 0; !waiter_has_answered(cuda, waiter);)
-        for (int line = 0; line < WAITER_PREFETCHES; line++, at = at + CACHE_LINE < bytes ? at + CACHE_LINE : 0)
+        for (int line = 0; line < WAITER_PREFETCHES; line++, at = at + CPU_LINE < bytes ? at + CPU_LINE : 0)
             __builtin_prefetch(to + at);
     spinlock_take(&cuda->lock);
     if (waiter_answer(waiter->mailbox) == WAITER_SILENT) {
