@@ -35,6 +35,11 @@ static bool known_alive(const struct cuda_context *cuda)
     return driver_visit && checked.visit == driver_visit && checked.cuda == cuda && cuda_in_use();
 }
 
+void cuda_doubt_alive(void)
+{
+    checked.cuda = NULL;
+}
+
 /* Death takes proof, because the registrations of a dead context are not undone. */
 bool cuda_alive(struct cuda_context *cuda)
 {

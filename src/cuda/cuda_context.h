@@ -44,6 +44,9 @@ static inline bool cuda_in_use(void)
 }
 
 bool cuda_alive(struct cuda_context *cuda);
+
+/* This thread's next such question goes to the driver, even within one visit. */
+void cuda_doubt_alive(void);
 bool cuda_is_current(const struct cuda_context *cuda);
 const struct cuda_identity *cuda_identity(const struct cuda_context *cuda);
 

@@ -64,7 +64,7 @@ bool cuda_pause_anyway(struct cuda_context *cuda)
 {
     if (!context_defer_endings())
         return false;
-    driver_visit += driver_visit != 0;
+    cuda_doubt_alive();
     uint64_t ended = submissions_ended();
     if ((cuda ? cuda_idle_by(cuda, 0) : all_idle()) && submissions_hold()) {
         if (submissions_begun() == ended)

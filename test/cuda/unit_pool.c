@@ -223,7 +223,7 @@ static void overruns_land_in_slack(void)
     EXPECT_PATTERN(first.data, MIB, 1);
     EXPECT_PATTERN(second.data, MIB, 2);
 
-    /* Any other may take its place later. */
+    /* Its chunk may later serve a receive. */
     struct pool_block sparse;
     OK(pool_take_sparse(pool_size_for_slack(1), &sparse));
     EXPECT(sparse.has_slack);

@@ -128,7 +128,7 @@ static int hook(void)
     int saved_errno = errno;
     bool stepped = false;
     inside = true;
-    driver_visit += driver_visit != 0; /* a device may have been reset since the last time */
+    cuda_doubt_alive(); /* a device may have been reset since the last time */
     steps = steps < PROGRESS_STEPS ? steps : PROGRESS_STEPS;
     for (struct progress_op *op; steps > 0 && (op = take_next(BY_HOOK, NULL)); steps--, stepped = true)
         run(op, 1);

@@ -21,7 +21,7 @@ bool mirror_needed(const struct block *blocks, int count, bool cut_by_extent);
 
 /*
  * `origin` is the address that the MPI would be given for the blocks. A mirror that `receives` gets slack against
- * overruns. The caller gives `memory` back to the pool.
+ * overruns, where the pool can give it. The caller gives `memory` back to the pool.
  */
 enum status mirror_open(const struct block *blocks, int count, const void *origin, bool receives,
                         struct mirror *mirror);
