@@ -44,9 +44,7 @@ static inline bool cuda_in_use(void)
 }
 
 bool cuda_alive(struct cuda_context *cuda);
-
-/* This thread's next such question goes to the driver, even within one visit. */
-void cuda_doubt_alive(void);
+void cuda_doubt_alive(void); /* this thread's next such question goes to the driver, even within one visit */
 bool cuda_is_current(const struct cuda_context *cuda);
 const struct cuda_identity *cuda_identity(const struct cuda_context *cuda);
 

@@ -364,6 +364,46 @@ static void reset_within(void)
     reset_under_call(true);
 }
 
+/*
+ * Rank 0's Tests have steps to take for a call that rank 2 has yet to join, and for a send to its neighbour. They must
+ * not wait for the work ahead of a receive that it has freed.
+ */
+static void tests_behind_work(void)
+{
+    enum { TAG = 1, GO, ROUNDS = 200 };
+    MPI_Comm comm = warmed_up(WORLD, ALLREDUCE);
+    unsigned *data = numbers(WORDS, 1), *other = numbers(WORDS + 1, 2);
+    MPI_Request sum, freed, sends[2];
+    if (rank == 2) {
+        OK(MPI_Recv(NULL, 0, MPI_BYTE, 0, GO, WORLD, MPI_STATUS_IGNORE));
+        OK(MPI_Ssend(&rank, 1, MPI_INT, 0, TAG, WORLD));
+        OK(MPI_Recv(NULL, 0, MPI_BYTE, 0, GO, WORLD, MPI_STATUS_IGNORE));
+    }
+    OK(MPI_Iallreduce(MPI_IN_PLACE, data, WORDS, MPI_UNSIGNED, MPI_SUM, comm, &sum));
+    if (rank == 1)
+        OK(MPI_Recv(other, WORDS, MPI_UNSIGNED, 0, TAG, WORLD, MPI_STATUS_IGNORE));
+    if (rank == 0) {
+        struct gate gate;
+        int done = 0;
+        for (int round = 0; round < ROUNDS; round++, usleep(1000))
+            OK(MPI_Test(&sum, &done, MPI_STATUS_IGNORE));
+        gate_close(&gate, CU_STREAM_LEGACY);
+        OK(MPI_Irecv(other + WORDS, 1, MPI_INT, 2, TAG, WORLD, &freed));
+        OK(MPI_Request_free(&freed));
+        OK(MPI_Isend(other, WORDS, MPI_UNSIGNED, 1, TAG, WORLD, &sends[0]));
+        OK(MPI_Isend(NULL, 0, MPI_BYTE, 2, GO, WORLD, &sends[1]));
+        for (int round = 0; round < ROUNDS; round++, usleep(1000))
+            OK(MPI_Test(&sum, &done, MPI_STATUS_IGNORE));
+        EXPECT(!done);
+        gate_open(&gate);
+        OK(MPI_Send(NULL, 0, MPI_BYTE, 2, GO, WORLD));
+        OK(MPI_Waitall(2, sends, MPI_STATUSES_IGNORE));
+    }
+    OK(MPI_Wait(&sum, MPI_STATUS_IGNORE));
+    expect_sums(data, WORDS, 1);
+    OK(MPI_Comm_free(&comm));
+}
+
 /* The input comes from earlier default-stream work, and later work there is held until the call is complete. */
 static void ordering(void)
 {
@@ -456,6 +496,7 @@ int main(int argc, char **argv)
                                           {"interleaved", interleaved},
                                           {"chunks", chunks},
                                           {"elsewhere", elsewhere},
+                                          {"tests-behind-work", tests_behind_work},
                                           {"reset", reset},
                                           {"reset-within", reset_within},
                                           {"ordering", ordering},
