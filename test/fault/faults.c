@@ -185,26 +185,48 @@ static void sweep(struct stage *stage, int first_victim)
         free_slots(stage, filler);
 }
 
-/* How many fences the shim keeps, and whether it has loaded the waiter, depends on timing and would pass for a leak. */
-static void fill_caches(const struct stage *stage)
+static void fill_spare_fences(const struct stage *stage, char *buffer)
 {
-    void *buffer = device_alloc(KIND_DEVICE, KIB);
     MPI_Request idlers[16];
     for (size_t i = 0; i < LENGTH(idlers); i++)
-        OK(MPI_Irecv((char *)buffer + i, 1, MPI_BYTE, stage->peer, FILLER_TAG, stage->comm, &idlers[i]));
+        OK(MPI_Irecv(buffer + i, 1, MPI_BYTE, stage->peer, FILLER_TAG, stage->comm, &idlers[i]));
     for (size_t i = 0; i < LENGTH(idlers); i++)
         OK(MPI_Cancel(&idlers[i]));
     OK(MPI_Waitall(LENGTH(idlers), idlers, MPI_STATUSES_IGNORE));
-    OK(MPI_Barrier(stage->comm));
-    OK(cuCtxSynchronize());
+}
+
+/* A peer's messages need neither the kernel nor its doorbell if they all come through slots. */
+static void load_copies_kernel(const struct stage *stage, char *buffer)
+{
+    OK(MPI_Sendrecv(buffer, KIB, MPI_BYTE, stage->rank, FILLER_TAG, buffer + KIB, KIB, MPI_BYTE, stage->rank,
+                    FILLER_TAG, stage->comm, MPI_STATUS_IGNORE));
+}
+
+/* That takes a receive that waits. The sender's delay starts at the receiver's word, however long that was kept away.
+ */
+static void load_waiter(const struct stage *stage, char *buffer)
+{
     for (int turn = 0; turn < 16; turn++) {
         if (stage->rank == turn % 2) {
+            OK(MPI_Recv(&(char){0}, 1, MPI_BYTE, stage->peer, FILLER_TAG, stage->comm, MPI_STATUS_IGNORE));
             device_sleep(as_pointer(2));
             OK(MPI_Send(buffer, KIB, MPI_BYTE, stage->peer, FILLER_TAG, stage->comm));
         } else {
+            OK(MPI_Send("", 1, MPI_BYTE, stage->peer, FILLER_TAG, stage->comm));
             OK(MPI_Recv(buffer, KIB, MPI_BYTE, stage->peer, FILLER_TAG, stage->comm, MPI_STATUS_IGNORE));
         }
     }
+}
+
+/* What the shim keeps for a context depends on the timing of the scenes, and would pass for a leak. */
+static void fill_caches(const struct stage *stage)
+{
+    char *buffer = device_alloc(KIND_DEVICE, 2 * KIB);
+    fill_spare_fences(stage, buffer);
+    OK(MPI_Barrier(stage->comm));
+    OK(cuCtxSynchronize());
+    load_copies_kernel(stage, buffer);
+    load_waiter(stage, buffer);
     device_free(KIND_DEVICE, buffer);
 }
 
