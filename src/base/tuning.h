@@ -387,9 +387,12 @@
 #define POOL_IDLE_TIME_MAX (60 * SECOND)
 #define POOL_SWEEP_INTERVAL (100 * MILLISECOND)
 
+/* The step at which host memory is prefetched or compared: a cache line on most CPUs. */
+#define CPU_LINE 64
+
 /* The receives of a halo are warmed while its sends wait for the GPU. One of this size takes less than such a wait. */
-#define POOL_COLD_BLOCKS 32
-#define POOL_COLD_BYTES_MAX ((size_t)8 << 10)
+#define WARMUP_BUFFERS 32
+#define WARMUP_BYTES_MAX ((size_t)8 << 10)
 
 /* A larger block is as a rule the mirror of data that lies far apart: address space, of which little is touched. */
 #define POOL_SPARSE_MIN ((size_t)16 << 30)

@@ -42,7 +42,8 @@ engine_sources += \
 	src/cuda/stream.c src/cuda/stream.h \
 	src/cuda/waiter.c src/cuda/waiter.h \
 	src/cuda/waiter_moves.c src/cuda/waiter_moves.h \
-	src/cuda/waiter_reduce.c src/cuda/waiter_reduce.h
+	src/cuda/waiter_reduce.c src/cuda/waiter_reduce.h \
+	src/cuda/warmup.c src/cuda/warmup.h
 
 # Each src/cuda/kernels/NAME.ptx becomes a string literal, for #include "NAME.ptx.inc".
 ptx_files = $(wildcard $(srcdir)/src/cuda/kernels/*.ptx)

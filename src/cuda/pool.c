@@ -59,15 +59,6 @@ static unsigned guards;
 static atomic_uint busy_smallest; /* of the chunks that are one block */
 static atomic_bool gives_slack;
 
-/* The small blocks that this thread has last taken for uploads. They may have gone, which a prefetch does not mind. */
-static _Thread_local struct {
-    unsigned next, count;
-    struct cold_block {
-        const char *data;
-        size_t bytes;
-    } blocks[POOL_COLD_BLOCKS];
-} cold;
-
 static size_t class_bytes(unsigned size_class)
 {
     if (size_class < SLAB_CLASSES)
@@ -329,26 +320,7 @@ static enum status take(enum pool_use use, bool sparse, struct cuda_context *cud
 
 enum status pool_take_for(enum pool_use use, struct cuda_context *cuda, size_t bytes, struct pool_block *block)
 {
-    enum status status = take(use, false, cuda, bytes, block);
-    if (status == STATUS_OK && use == POOL_FOR_UPLOAD && bytes <= POOL_COLD_BYTES_MAX) {
-        cold.blocks[cold.next++ % POOL_COLD_BLOCKS] = (struct cold_block){block->data, bytes};
-        cold.count += cold.count < POOL_COLD_BLOCKS;
-    }
-    return status;
-}
-
-/* Without this, x86 is asked to fetch the lines only for reading, which gains nothing. */
-#ifdef __x86_64__
-__attribute__((target("prfchw")))
-#endif
-void pool_warm_one(void)
-{
-    if (cold.count == 0)
-        return;
-    cold.count--;
-    struct cold_block block = cold.blocks[--cold.next % POOL_COLD_BLOCKS];
-    for (size_t at = 0; at < block.bytes; at += CPU_LINE)
-        __builtin_prefetch(block.data + at, 1);
+    return take(use, false, cuda, bytes, block);
 }
 
 enum status pool_take_sparse(size_t bytes, struct pool_block *block)

@@ -14,8 +14,6 @@
 /* Less host memory than this gains nothing by asking for huge pages. */
 #define HUGE_PAGE ((size_t)2 << 20)
 
-#define CPU_LINE 64 /* the bytes of a cache line */
-
 struct pool_block {
     char *data;     /* aligned to 64 bytes; NULL in an empty block */
     bool has_slack; /* a write that runs off the end, unless by far, neither faults nor reaches another block */
@@ -32,9 +30,6 @@ static inline enum status pool_take(struct cuda_context *cuda, size_t bytes, str
 {
     return pool_take_for(POOL_FOR_DOWNLOAD, cuda, bytes, block);
 }
-
-/* For a thread with a microsecond to spare: fetches into the cache a small block that the MPI is about to fill. */
-void pool_warm_one(void);
 
 /* For a block of which little will be touched, so that it takes no huge pages, and mlockall does not fill it. */
 enum status pool_take_sparse(size_t bytes, struct pool_block *block);

@@ -7,8 +7,8 @@
 #include "cuda/fence.h"
 #include "cuda/idle.h"
 #include "cuda/pin.h"
-#include "cuda/pool.h"
 #include "cuda/submission.h"
+#include "cuda/warmup.h"
 
 static const struct kernel kernel = {
 #include "wait.ptx.inc"
@@ -198,7 +198,7 @@ bool waiter_found_room(struct cuda_context *cuda)
 static bool finish_download(struct cuda_context *cuda, const char *to, size_t bytes)
 {
     struct waiter *waiter = waiter_of(cuda);
-    pool_warm_one();
+    warmup_fetch_one();
     for (size_t at = 0; !waiter_has_answered(cuda, waiter);)
         for (int line = 0; line < WAITER_PREFETCHES; line++, at = at + CPU_LINE < bytes ? at + CPU_LINE : 0)
             __builtin_prefetch(to + at);

@@ -11,8 +11,6 @@
 #include "cuda/batch.h"
 #include "pack/pack.h"
 
-enum { LINE = 64 };
-
 static const struct kernel kernel = {
 #include "changes.ptx.inc"
     , "gpuferry_changes", sizeof(struct changes_argument)};
@@ -21,8 +19,8 @@ static size_t next_change(const char *fresh, const char *old, size_t at, size_t 
 {
     if (at < end && fresh[at] != old[at])
         return at;
-    while (end - at >= LINE && memcmp(fresh + at, old + at, LINE) == 0)
-        at += LINE;
+    while (end - at >= CPU_LINE && memcmp(fresh + at, old + at, CPU_LINE) == 0)
+        at += CPU_LINE;
     while (at < end && fresh[at] == old[at])
         at++;
     return at;

@@ -6,6 +6,7 @@
 #include "base/trace.h"
 #include "cuda/managed.h"
 #include "cuda/waiter_moves.h"
+#include "cuda/warmup.h"
 #include "pack/region.h"
 
 /* The packed bytes that go one way. */
@@ -65,6 +66,8 @@ enum status bounce_take_host(struct bounce *bounce, size_t bytes, bool pinned)
     bool uploads = bounce->piece_count > 0 && bounce_piece(bounce, 0)->flow == FLOW_OUT;
     struct cuda_context *cuda = pinned ? any_context(bounce) : NULL;
     enum status status = pool_take_for(uploads ? POOL_FOR_UPLOAD : POOL_FOR_DOWNLOAD, cuda, bytes, &bounce->host);
+    if (status == STATUS_OK && uploads)
+        warmup_note(bounce->host.data, bytes);
     account_staging(cuda ? bounce_account(bounce) : NULL, &bounce->host);
     bounce->packed = bounce->host.data;
     return status;
