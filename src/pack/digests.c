@@ -104,20 +104,34 @@ static bool launch_renewal(struct digests *digests, const struct buffer *device,
     return argument->data && argument->known && launch(device->cuda, argument) == STATUS_OK;
 }
 
+/* The CPU copies while the kernel digests. */
+static bool store_beside_kernel(struct digests *digests, const struct buffer *device, char *copy, size_t offset,
+                                const char *values, size_t bytes)
+{
+    size_t first = (offset + DIGEST_GRANULE - 1) / DIGEST_GRANULE, end = (offset + bytes) / DIGEST_GRANULE;
+    if (first >= end ||
+        !launch_renewal(digests, device, first, end - first, values + (first * DIGEST_GRANULE - offset)))
+        return false;
+    memcpy(copy + offset, values, bytes);
+    if (stream_finish(device->cuda) != STATUS_OK)
+        return false;
+    memset(digests->outdated + first, 0, end - first);
+    return true;
+}
+
 void digests_store(struct digests *digests, const struct buffer *device, char *copy, size_t offset, const char *values,
                    size_t bytes)
 {
-    size_t first = (offset + DIGEST_GRANULE - 1) / DIGEST_GRANULE, end = (offset + bytes) / DIGEST_GRANULE;
-    size_t granules = digests->argument && first < end ? end - first : 0;
-    bool launched =
-        granules && launch_renewal(digests, device, first, granules, values + (first * DIGEST_GRANULE - offset));
     digests_outdate(digests, offset, bytes);
-    memcpy(copy + offset, values, bytes);
-    if (launched && stream_finish(device->cuda) == STATUS_OK)
-        memset(digests->outdated + first, 0, granules);
-    else
-        for (size_t granule = first; granule < first + granules; granule++)
-            renew(digests, copy, granule);
+    if (digests->argument && store_beside_kernel(digests, device, copy, offset, values, bytes))
+        return;
+    for (size_t at = offset, end = offset + bytes, length; at < end; at += length) {
+        length = DIGEST_GRANULE - at % DIGEST_GRANULE;
+        length = length < end - at ? length : end - at;
+        memcpy(copy + at, values + (at - offset), length);
+        if (digests->argument && length == DIGEST_GRANULE)
+            renew(digests, copy, at / DIGEST_GRANULE);
+    }
 }
 
 void digests_close(struct digests *digests)

@@ -388,6 +388,14 @@ static void long_write(void)
     free(data);
 }
 
+/* Gives the bytes that the simulated driver has copied in it. */
+static long long fence_counted(const struct ring *ring)
+{
+    long long before = device_simulated() ? simcuda_count(SIMCUDA_COPIED_BYTES) : 0;
+    OK(MPI_Win_fence(0, ring->win));
+    return device_simulated() ? simcuda_count(SIMCUDA_COPIED_BYTES) - before : 0;
+}
+
 /* With nothing changed, only the last granule is downloaded, which is not whole. */
 static void cost(void)
 {
@@ -396,23 +404,13 @@ static void cost(void)
     for (int epoch = 0; epoch < 3; epoch++) {
         OK(cuCtxSynchronize());
         device_sleep(as_pointer(1));
-        copied = -simcuda_count(SIMCUDA_COPIED_BYTES);
-        OK(MPI_Win_fence(0, ring.win));
+        copied = fence_counted(&ring);
         put(&ring, epoch);
-        OK(MPI_Win_fence(0, ring.win));
-        copied += simcuda_count(SIMCUDA_COPIED_BYTES);
+        copied += fence_counted(&ring);
         expect_put(&ring, epoch);
     }
     EXPECT(copied < 4 * PIECE);
     close_large(&ring);
-}
-
-/* Gives the bytes that the simulated driver has copied in it. */
-static long long fence_counted(const struct ring *ring)
-{
-    long long before = device_simulated() ? simcuda_count(SIMCUDA_COPIED_BYTES) : 0;
-    OK(MPI_Win_fence(0, ring->win));
-    return device_simulated() ? simcuda_count(SIMCUDA_COPIED_BYTES) - before : 0;
 }
 
 /*
