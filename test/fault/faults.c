@@ -260,8 +260,8 @@ static void finish(int rank)
     long long graphs = simcuda_calls("cuGraphUpload") - simcuda_calls("cuGraphExecDestroy");
     /* What the driver refuses to unregister has to stay mapped. */
     printf("left %d %lld %ld %lld\n", rank, libc_tally.blocks - graphs,
-           inject_releases_refused() ? 0 : libc_tally.mapped_pages,
-           simcuda_count(SIMCUDA_REGISTRATIONS) - inject_releases_refused());
+           inject_unregistrations_refused() ? 0 : libc_tally.mapped_pages,
+           simcuda_count(SIMCUDA_REGISTRATIONS) - inject_unregistrations_refused());
 }
 
 int main(int argc, char **argv)

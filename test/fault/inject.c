@@ -20,7 +20,7 @@ struct count {
 
 static struct count *tried, *turns;
 static FILE *journal_file;
-static int turns_max, releases_refused;
+static int turns_max, releases_refused, unregistrations_refused;
 
 static struct {
     const char *label;
@@ -78,6 +78,7 @@ static int judge_driver_call(const char *function, const void *caller)
     if (!imports_place(caller) || !fails(DRIVER, function))
         return CUDA_SUCCESS;
     releases_refused += fnmatch("*@(Free|Unregister|Close|Destroy)*", function, FNM_EXTMATCH) == 0;
+    unregistrations_refused += fnmatch("cuMemHostUnregister*", function, 0) == 0;
     return CUDA_ERROR_UNKNOWN;
 }
 
@@ -123,4 +124,9 @@ bool inject_fired(void)
 int inject_releases_refused(void)
 {
     return releases_refused;
+}
+
+int inject_unregistrations_refused(void)
+{
+    return unregistrations_refused;
 }

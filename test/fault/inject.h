@@ -25,6 +25,9 @@ bool inject_fired(void);
 /* How many calls that give something back to the driver have been failed. */
 int inject_releases_refused(void);
 
+/* Those of them that would have unpinned host memory. */
+int inject_unregistrations_refused(void);
+
 /* Asked by the stand-ins for libc. Sets errno. */
 bool inject_fails(const char *function);
 
