@@ -16,13 +16,13 @@ static bool may_bypass_driver(const struct cuda_context *cuda)
 
 static bool install(struct cuda_context *cuda, struct doorbell *doorbell)
 {
-    size_t page = (size_t)sysconf(_SC_PAGESIZE);
-    void *word = may_bypass_driver(cuda) ? mmap(NULL, page, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0)
+    size_t bytes = DOORBELL_PAGES * (size_t)sysconf(_SC_PAGESIZE);
+    void *word = may_bypass_driver(cuda) ? mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0)
                                          : MAP_FAILED;
     if (word == MAP_FAILED)
         return false;
-    if (!pin_ensure(&doorbell->pin, cuda, word, page)) {
-        munmap(word, page);
+    if (!pin_ensure(&doorbell->pin, cuda, word, bytes)) {
+        munmap(word, bytes);
         return false;
     }
     doorbell->word = word;

@@ -10,7 +10,8 @@
 
 #include "cuda/pin.h"
 
-/* It takes this much of a pinned page. The rest is the waiters'. */
+/* It takes so many bytes of some pinned pages. The rest is the waiters'. */
+#define DOORBELL_PAGES 2
 #define DOORBELL_BYTES 128
 
 /* Starts as all zeros. */

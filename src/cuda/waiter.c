@@ -3,7 +3,8 @@
 #include "cuda/cuda_context_state.h"
 #include "cuda/driver.h"
 
-_Static_assert(DOORBELL_BYTES + WAITER_TASKS * sizeof(struct mailboxes) <= 4096, "they share the smallest page");
+_Static_assert(DOORBELL_BYTES + WAITER_TASKS * sizeof(struct mailboxes) <= DOORBELL_PAGES * (size_t)4096,
+               "they share the smallest pages");
 
 static bool equip(struct waiter *waiter, void *mailboxes)
 {
@@ -68,12 +69,14 @@ bool waiter_start(struct cuda_context *cuda, enum waiter_task task, const struct
     return waiter->waits;
 }
 
-void waiter_post(struct waiter *waiter, struct mailbox *mailbox, const uint64_t *order, int words)
+void waiter_post(struct mailbox *mailbox, size_t first, const uint64_t *order, size_t words)
 {
-    for (int i = words; i-- > 0;)
-        __atomic_store_n(&mailbox->order[i], order && order[i] ? order[i] : ORDER_BLANK, __ATOMIC_RELEASE);
-    if (mailbox != waiter->mailbox)
-        return;
+    for (size_t i = words; i-- > 0;)
+        __atomic_store_n(&mailbox->order[first + i], order && order[i] ? order[i] : ORDER_BLANK, __ATOMIC_RELEASE);
+}
+
+void waiter_note_posted(struct waiter *waiter)
+{
     waiter->waits = false;
     waiter->deadline = clock_now() + DOORBELL_WATCH;
 }

@@ -45,8 +45,11 @@ bool waiter_is_due(struct cuda_context *cuda, enum waiter_task task);
 /* Follows waiter_is_due and kernel_ready. */
 bool waiter_start(struct cuda_context *cuda, enum waiter_task task, const struct kernel *kernel, unsigned threads);
 
-/* The words that are 0 are left blank, and with NULL all of them. */
-void waiter_post(struct waiter *waiter, struct mailbox *mailbox, const uint64_t *order, int words);
+/* Writes from `first` on. The words that are 0 are left blank, and with NULL all of them. */
+void waiter_post(struct mailbox *mailbox, size_t first, const uint64_t *order, size_t words);
+
+/* Follows a whole order in the mailbox that it looks at. */
+void waiter_note_posted(struct waiter *waiter);
 
 /* Whether there is no point in watching the mailbox any longer. It takes no lock, and the driver tells of a failure. */
 bool waiter_has_answered(struct cuda_context *cuda, const struct waiter *waiter);

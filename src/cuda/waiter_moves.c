@@ -14,8 +14,9 @@ static const struct kernel kernel = {
 #include "wait.ptx.inc"
     , "gpuferry_wait", sizeof(struct wait_argument)};
 
-_Static_assert(ORDER_WORDS(MOVES_MAX) <= MAILBOX_WORDS, "any batch fits");
-_Static_assert(ORDER_FENCE(FENCE_WATCHERS - 1) < MAILBOX_WORDS, "each watcher has a word");
+_Static_assert(MAILBOX_REST + ORDER_WORDS(MOVES_MAX) - ORDER_HEAD <= MAILBOX_WORDS, "any batch fits");
+_Static_assert(MAILBOX_FENCE(0) < MAILBOX_HEAD(1), "a watcher needs only its line");
+_Static_assert(WAIT_WORKERS(WAITER_THREADS) % WAIT_GROUP_THREADS == 0, "the workers are whole groups");
 
 static _Thread_local struct {
     struct cuda_context *cuda; /* where this thread has launched one that it has yet to send away */
@@ -78,6 +79,18 @@ static void enclose_data(struct cuda_context *cuda, const struct move *move, uin
                                                                                 << at % ORDER_DATA_PER_WORD * 8;
 }
 
+static void post_heads(struct mailbox *mailbox, const uint64_t *order)
+{
+    for (size_t watcher = 0; watcher < WATCHERS; watcher++)
+        waiter_post(mailbox, MAILBOX_HEAD(watcher), order, ORDER_HEAD);
+}
+
+static void tell_watchers(struct mailbox *mailbox, size_t index, uint64_t word)
+{
+    for (size_t watcher = 0; watcher < WATCHERS; watcher++)
+        waiter_post(mailbox, MAILBOX_HEAD(watcher) + index, &word, 1);
+}
+
 /* It looks at the next mailbox only once it has read this order, so that one can be emptied first. */
 static void give_order(struct cuda_context *cuda, bool download, const struct move *moves, uint32_t count)
 {
@@ -94,7 +107,10 @@ static void give_order(struct cuda_context *cuda, bool download, const struct mo
     if (!download && count == 1)
         enclose_data(cuda, moves, order);
     *next_mailbox(waiter) = (struct mailbox){0};
-    waiter_post(waiter, waiter->mailbox, order, fields - order > ORDER_HEAD ? (int)(fields - order) : ORDER_HEAD);
+    if (ORDER_WORDS(count) > ORDER_HEAD)
+        waiter_post(waiter->mailbox, MAILBOX_REST, order + ORDER_HEAD, ORDER_WORDS(count) - ORDER_HEAD);
+    post_heads(waiter->mailbox, order);
+    waiter_note_posted(waiter);
     waiter->hired = true;
 }
 
@@ -102,12 +118,13 @@ static void give_order(struct cuda_context *cuda, bool download, const struct mo
 static bool send_away(struct waiter *waiter)
 {
     if (waiter->hired && !waiter->leaving) {
-        waiter_post(waiter, next_mailbox(waiter), NULL, ORDER_HEAD);
+        post_heads(next_mailbox(waiter), NULL);
         waiter->leaving = true;
     }
     if (!is_waiting(waiter))
         return false;
-    waiter_post(waiter, waiter->mailbox, NULL, ORDER_HEAD);
+    post_heads(waiter->mailbox, NULL);
+    waiter_note_posted(waiter);
     if (waiter->served == 0)
         waiter_note_loss(waiter, WAITER_COST_IN_VAIN);
     return waiter->served == 0;
@@ -117,7 +134,8 @@ static bool send_away(struct waiter *waiter)
 static void withdraw_order(struct waiter *waiter)
 {
     send_away(waiter);
-    __atomic_store_n(&waiter->mailbox->order[ORDER_KIND], ORDER_BLANK, __ATOMIC_SEQ_CST);
+    tell_watchers(waiter->mailbox, ORDER_KIND, ORDER_BLANK);
+    atomic_thread_fence(memory_order_seq_cst);
 }
 
 static enum waiter_answer collect(struct waiter *waiter, enum waiter_answer answer)
@@ -247,9 +265,8 @@ static bool download_by_order(struct cuda_context *cuda, void *to, const struct 
     if (!ordered)
         return false;
     bool passed = !early || fence_passes_soon(cuda);
-    for (int watcher = 0; early && watcher < FENCE_WATCHERS; watcher++)
-        __atomic_store_n(&waiter->mailbox->order[ORDER_FENCE(watcher)], passed ? ORDER_FENCE_PASSED : ORDER_BLANK,
-                         __ATOMIC_RELEASE);
+    if (early)
+        tell_watchers(waiter->mailbox, MAILBOX_FENCE(0), passed ? ORDER_FENCE_PASSED : ORDER_BLANK);
     if (passed)
         fence_note_download(cuda);
     return finish_download(cuda, to, bytes);

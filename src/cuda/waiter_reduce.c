@@ -26,7 +26,8 @@ void waiter_discharge(struct cuda_context *cuda)
     struct waiter *waiter = &cuda->waiters[WAITER_REDUCES];
     spinlock_take(&cuda->lock);
     if (waiter->waits) {
-        waiter_post(waiter, waiter->mailbox, NULL, ORDER_REDUCTION_WORDS);
+        waiter_post(waiter->mailbox, 0, NULL, ORDER_REDUCTION_WORDS);
+        waiter_note_posted(waiter);
         waiter_note_loss(waiter, WAITER_COST_IN_VAIN);
         waiter_await_end(cuda, waiter);
     }
@@ -47,7 +48,8 @@ void waiter_order_reduction(struct cuda_context *cuda, struct reduce_argument *a
     memcpy(order + ORDER_SOURCES, argument->sources, ORDER_WAYS * sizeof *order);
     memcpy(order + ORDER_TARGETS, argument->targets, ORDER_WAYS * sizeof *order);
     spinlock_take(&cuda->lock);
-    waiter_post(waiter, waiter->mailbox, order, ORDER_REDUCTION_WORDS);
+    waiter_post(waiter->mailbox, 0, order, ORDER_REDUCTION_WORDS);
+    waiter_note_posted(waiter);
     spinlock_drop(&cuda->lock);
 }
 

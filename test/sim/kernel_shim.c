@@ -52,12 +52,12 @@ static void pack(const void *by_value, const struct sim_launch *launch)
     ring(&argument->list.ring);
 }
 
-static bool has_order(uint64_t address, uint64_t *order, int first, int end)
+static bool has_order(uint64_t address, size_t first, uint64_t *order, size_t words)
 {
     const struct mailbox *mailbox = KERNEL_MEMORY(const struct mailbox, address, 1);
     bool ordered = true;
-    for (int i = first; i < end; i++)
-        ordered &= (order[i] = __atomic_load_n(&mailbox->order[i], __ATOMIC_ACQUIRE)) != 0;
+    for (size_t i = 0; i < words; i++)
+        ordered &= (order[i] = __atomic_load_n(&mailbox->order[first + i], __ATOMIC_ACQUIRE)) != 0;
     return ordered;
 }
 
@@ -82,22 +82,21 @@ static bool download_pass(struct waiting *waiting, bool again, unsigned lanes)
     return wrote;
 }
 
-/* Gives its answer, if it has come to one. */
+/* Gives its answer, if it has come to one. Any watcher may be the first to see a word. */
 static enum waiter_answer look(struct waiting *waiting, uint64_t mailbox, unsigned lanes)
 {
-    uint64_t *order = waiting->order;
+    uint64_t *order = waiting->order, word;
+    size_t watcher = (size_t)(counters[SIMCUDA_WAITER_DOWNLOADS] + counters[SIMCUDA_WAITER_COPIES]) % WATCHERS;
     if (waiting->awaits_fence) {
-        int word =
-            ORDER_FENCE(counters[SIMCUDA_WAITER_DOWNLOADS] % FENCE_WATCHERS); /* any may be the first to see it */
-        if (!has_order(mailbox, order, word, word + 1))
+        if (!has_order(mailbox, MAILBOX_FENCE((watcher + 1) % WATCHERS), &word, 1))
             return WAITER_SILENT;
-        if (order[word] != ORDER_FENCE_PASSED)
+        if (word != ORDER_FENCE_PASSED)
             return WAITER_GAVE_UP;
         counters[SIMCUDA_WAITER_CORRECTIONS] += download_pass(waiting, true, lanes);
         counters[SIMCUDA_WAITER_DOWNLOADS]++;
         return WAITER_DONE;
     }
-    if (!has_order(mailbox, order, 0, ORDER_HEAD))
+    if (!has_order(mailbox, MAILBOX_HEAD(watcher), order, ORDER_HEAD))
         return WAITER_SILENT;
     if (order[ORDER_KIND] == ORDER_BLANK)
         return WAITER_GAVE_UP;
@@ -106,7 +105,8 @@ static enum waiter_answer look(struct waiting *waiting, uint64_t mailbox, unsign
         waiting->looks = 0;
         return WAITER_SILENT;
     }
-    if (!has_order(mailbox, order, ORDER_HEAD, (int)order_words(order)))
+    if (order_words(order) > ORDER_HEAD &&
+        !has_order(mailbox, MAILBOX_REST, order + ORDER_HEAD, order_words(order) - ORDER_HEAD))
         return WAITER_SILENT;
     for (unsigned lane = 0; lane < lanes; lane++)
         wait_thread(order, lane, lanes);
@@ -132,7 +132,7 @@ static bool await_moves(const void *by_value, const struct sim_launch *launch, v
     struct mailboxes *mailboxes = KERNEL_MEMORY(struct mailboxes, argument->mailbox, 1);
     __atomic_store_n(&mailboxes->started, 1, __ATOMIC_RELAXED);
     uint64_t mailbox = argument->mailbox + waiting->turn * sizeof(struct mailbox);
-    enum waiter_answer result = look(waiting, mailbox, launch->block[0]);
+    enum waiter_answer result = look(waiting, mailbox, WAIT_WORKERS(launch->block[0]));
     uint64_t round = 2 * argument->looks;
     bool attended = __atomic_load_n(&mailboxes->attended, __ATOMIC_RELAXED) && !waiting->awaits_fence;
     if (result == WAITER_SILENT &&
@@ -150,7 +150,7 @@ static void await_reduction(const void *by_value, const struct sim_launch *launc
 {
     uint64_t mailbox = ((const struct wait_argument *)by_value)->mailbox, order[MAILBOX_WORDS];
     struct reduce_argument argument = {0};
-    bool ordered = has_order(mailbox, order, 0, ORDER_REDUCTION_WORDS);
+    bool ordered = has_order(mailbox, 0, order, ORDER_REDUCTION_WORDS);
     for (unsigned lane = 0; ordered && lane < launch->block[0]; lane++)
         wait_reduce_read(order, &argument, lane);
     for (unsigned thread = 0; ordered && thread < THREADS; thread++)

@@ -12,7 +12,7 @@
 
 #include "cuda/kernels/portable.h"
 
-#define MAILBOX_WORDS 100
+#define MAILBOX_WORDS 148
 #define MAILBOX_LINE 128 /* the bytes of a GPU's cache line */
 
 /* Fills the words that an order does not use. An order of nothing else has nothing to do. */
@@ -44,16 +44,14 @@ struct wait_argument {
 /* The one that answers is not among those that look. */
 #define MAILBOX_LANE (KERNEL_LANES - 1)
 
-/* `order` is shared memory, and takes so many words from `first` on. */
-KERNEL_FUNCTION bool mailbox_await(struct wait_argument argument, uint64_t *order, uint32_t first, uint32_t words)
+/* 0 if that word has not come in a round of looks. */
+KERNEL_FUNCTION uint64_t mailbox_watch(struct wait_argument argument, uint32_t index)
 {
-    volatile struct mailbox *mailbox = (volatile struct mailbox *)argument.mailbox;
-    uint32_t lane = KERNEL_LANE;
-    bool seen = lane >= words;
+    uint64_t word = 0;
     KERNEL_ROLLED
-    for (uint32_t look = 0; look < (uint32_t)argument.looks && !seen; look++)
-        seen = (order[first + lane] = mailbox->order[first + lane]) != 0;
-    return __nvvm_bar0_and(seen);
+    for (uint32_t look = 0; look < (uint32_t)argument.looks && !word; look++)
+        word = ((volatile struct mailbox *)argument.mailbox)->order[index];
+    return word;
 }
 
 /* What the block has written so far comes before a later answer. That takes a trip over the bus. */

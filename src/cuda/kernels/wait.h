@@ -21,22 +21,25 @@ enum { ORDER_TO, ORDER_FROM, ORDER_SIZE, ORDER_FIELDS }; /* the size is 32 bits 
 #define ORDER_HEAD ORDER_WORDS(4)
 
 /*
+ * Several warps watch the mailbox, a part of a trip over the bus apart. A GPU has one read of a cache line under way at
+ * a time, so each has a copy of the head in a line of its own. The rest of the order follows these lines.
+ */
+#define WATCHERS 4
+#define WATCHER_CYCLES 800
+#define MAILBOX_HEAD(watcher) ((watcher) * (MAILBOX_LINE / sizeof(uint64_t)))
+#define MAILBOX_REST MAILBOX_HEAD(WATCHERS)
+
+/* The word on the fence comes later than a download's order, and is blank if the fence has not passed. */
+#define MAILBOX_FENCE(watcher) (MAILBOX_HEAD(watcher) + ORDER_HEAD)
+#define ORDER_FENCE_PASSED (ORDER_BLANK + 1)
+
+/*
  * A few bytes from the host come in the head, after a single move whose source is blank. That saves a trip over the
  * bus. The last byte of each word keeps it from being 0.
  */
 #define ORDER_DATA ORDER_WORDS(1)
 #define ORDER_DATA_PER_WORD 7
 #define ORDER_DATA_MAX ((size_t)(ORDER_HEAD - ORDER_DATA) * ORDER_DATA_PER_WORD)
-
-/*
- * The word on the fence comes later than a download's order, and is blank if the fence has not passed. Several warps
- * watch for it, a part of a trip over the bus apart. A GPU has one read of a cache line under way at a time, so each
- * has a copy in a line of its own.
- */
-#define FENCE_WATCHERS 4
-#define FENCE_WATCHER_CYCLES 800
-#define ORDER_FENCE(watcher) (ORDER_HEAD + (watcher) * (MAILBOX_LINE / sizeof(uint64_t)))
-#define ORDER_FENCE_PASSED (ORDER_BLANK + 1)
 
 KERNEL_FUNCTION uint32_t order_moves(const uint64_t *order)
 {
@@ -57,7 +60,12 @@ KERNEL_FUNCTION bool order_has_data(const uint64_t *order)
 typedef uint32_t download_word;
 #define DOWNLOAD_WORDS_MAX 4096
 
-/* The block is groups of so many threads, which share the tiles out so that their reads over the bus overlap. */
+/*
+ * The threads that do not watch are the workers. They are groups of so many, which share the tiles out so that their
+ * reads over the bus overlap.
+ */
+#define WARP 32
+#define WAIT_WORKERS(threads) ((threads)-WATCHERS * WARP)
 #define WAIT_GROUP_THREADS 64
 
 KERNEL_FUNCTION uint32_t order_tiles_before(const uint64_t *order, uint32_t index)
@@ -121,90 +129,127 @@ KERNEL_FUNCTION bool download_thread(const uint64_t *order, download_word *sent,
 }
 
 #ifdef __CUDA__
-/* In a download the first warps watch, and the last only flushes and answers. The others move the data. */
-#define WARP 32
-#define DOWNLOAD_LANES (KERNEL_LANES - (FENCE_WATCHERS + 1) * WARP)
+#define WORKERS WAIT_WORKERS((uint32_t)KERNEL_LANES)
+#define WARP_ANY(condition) __nvvm_vote_any_sync(UINT32_MAX, condition)
 
-/* 0, until some watcher has seen the word on the fence, or has run out of looks and made it blank. */
-static __attribute__((shared)) volatile int fence_word;
+/* In a download the last warp only flushes and answers. */
+#define DOWNLOAD_LANES (WORKERS - WARP)
+
+/* Each is 0 until some watcher has seen it, or has run out of looks and made it blank. The first to do so decides. */
+static __attribute__((shared)) volatile int kind_word, fence_word;
+
+/* These leave out the watchers, whose last looks may take long, except for the one that brings the order. */
+enum barrier { BARRIER_ORDER = 1, BARRIER_WORK };
+
+KERNEL_FUNCTION bool barrier_any(enum barrier barrier, bool condition)
+{
+    uint32_t any;
+    asm volatile("{ .reg .pred p; setp.ne.u32 p, %1, 0; bar.red.or.pred p, %2, %3, p; selp.u32 %0, 1, 0, p; }"
+                 : "=r"(any)
+                 : "r"((uint32_t)condition), "r"((uint32_t)barrier),
+                   "r"(WORKERS + (barrier == BARRIER_ORDER ? WARP : 0))
+                 : "memory");
+    return any;
+}
+
+/* Only the first watcher gives up, so that the others keep their distances. */
+KERNEL_FUNCTION void watch_order(struct wait_argument argument, volatile struct mailboxes *mailboxes, uint64_t *order,
+                                 uint32_t watcher, uint32_t lane)
+{
+    volatile uint64_t *head = ((struct mailbox *)argument.mailbox)->order + MAILBOX_HEAD(watcher);
+    uint32_t start = __nvvm_read_ptx_sreg_clock(), looks = 0, rounds = 0;
+    while (WARP_ANY(!kind_word && __nvvm_read_ptx_sreg_clock() - start < watcher * WATCHER_CYCLES))
+        continue;
+    KERNEL_ROLLED
+    while (!WARP_ANY(kind_word)) {
+        uint64_t word = lane < ORDER_HEAD ? head[lane] : ORDER_BLANK;
+        if (WARP_ANY(word == 0)) {
+            if (watcher > 0 || ++looks < (uint32_t)argument.looks)
+                continue;
+            looks = 0;
+            if (++rounds < MAILBOX_ROUNDS && WARP_ANY(mailboxes->attended))
+                continue;
+            word = ORDER_BLANK;
+        }
+        if (WARP_ANY(lane == ORDER_KIND && __nvvm_atom_cas_gen_i((int *)&kind_word, 0, (int)word) == 0)) {
+            if (lane < ORDER_HEAD)
+                order[lane] = word;
+            barrier_any(BARRIER_ORDER, false);
+        }
+    }
+}
 
 KERNEL_FUNCTION void watch_fence(struct wait_argument argument, uint32_t watcher)
 {
-    volatile uint64_t *word = &((struct mailbox *)argument.mailbox)->order[ORDER_FENCE(watcher)];
-    uint32_t start = __nvvm_read_ptx_sreg_clock();
-    while (!fence_word && __nvvm_read_ptx_sreg_clock() - start < watcher * FENCE_WATCHER_CYCLES)
-        continue;
+    volatile uint64_t *word = ((struct mailbox *)argument.mailbox)->order + MAILBOX_FENCE(watcher);
     KERNEL_ROLLED
     for (uint32_t look = 0; !fence_word; look++)
-        __nvvm_atom_cas_gen_i((int *)&fence_word, 0, look < argument.looks ? (int)*word : ORDER_BLANK);
+        __nvvm_atom_cas_gen_i((int *)&fence_word, 0, look < (uint32_t)argument.looks ? (int)*word : ORDER_BLANK);
 }
 
-/* As mailbox_flush, if any thread has written. Its barrier leaves out the watchers, whose last looks may take long. */
-KERNEL_FUNCTION void flush_download(bool wrote)
+/* As mailbox_flush, if any worker has written. */
+KERNEL_FUNCTION void flush_work(bool wrote)
 {
-    uint32_t any;
-    asm volatile("{ .reg .pred p; setp.ne.u32 p, %1, 0; bar.red.or.pred p, 1, %2, p; selp.u32 %0, 1, 0, p; }"
-                 : "=r"(any)
-                 : "r"((uint32_t)wrote), "r"(DOWNLOAD_LANES + WARP)
-                 : "memory");
-    if (any && KERNEL_LANE == MAILBOX_LANE)
+    if (barrier_any(BARRIER_WORK, wrote) && KERNEL_LANE == MAILBOX_LANE)
         __nvvm_membar_sys();
 }
 
-KERNEL_FUNCTION bool download_twice(struct wait_argument argument, const uint64_t *order, int lane)
+/* This and the next two are true if they have carried out the order. */
+KERNEL_FUNCTION bool download(const uint64_t *order, uint32_t worker)
 {
     static __attribute__((shared)) download_word sent[DOWNLOAD_WORDS_MAX];
-    flush_download(lane < DOWNLOAD_LANES && download_thread(order, sent, false, lane, DOWNLOAD_LANES));
+    flush_work(worker < DOWNLOAD_LANES && download_thread(order, sent, false, worker, DOWNLOAD_LANES));
     while (!fence_word)
         continue;
     bool passed = fence_word == ORDER_FENCE_PASSED;
-    flush_download(passed && lane < DOWNLOAD_LANES && download_thread(order, sent, true, lane, DOWNLOAD_LANES));
-    if (passed)
-        mailbox_answer(argument, true);
+    flush_work(passed && worker < DOWNLOAD_LANES && download_thread(order, sent, true, worker, DOWNLOAD_LANES));
     return passed;
 }
 
-/* This and the next give the answer if they have carried out the order, and are then true. */
-KERNEL_FUNCTION bool download(struct wait_argument argument, const uint64_t *order)
+KERNEL_FUNCTION bool copy(struct wait_argument argument, uint64_t *order, uint32_t worker)
 {
-    int lane = KERNEL_LANE - FENCE_WATCHERS * WARP;
-    if (lane < 0 && KERNEL_LANE % WARP == 0)
-        watch_fence(argument, KERNEL_LANE / WARP);
-    return __nvvm_bar0_or(lane >= 0 && download_twice(argument, order, lane));
-}
-
-KERNEL_FUNCTION bool copy(struct wait_argument argument, const uint64_t *order)
-{
-    wait_thread(order, KERNEL_LANE, KERNEL_LANES);
-    mailbox_flush();
-    mailbox_answer(argument, true);
+    uint32_t words = order_words(order), index = ORDER_HEAD + worker;
+    if (words > ORDER_HEAD &&
+        barrier_any(BARRIER_WORK, index < words && !(order[index] = mailbox_watch(argument, MAILBOX_REST + worker))))
+        return false;
+    wait_thread(order, worker, WORKERS);
+    flush_work(true);
     return true;
 }
 
-KERNEL_FUNCTION bool await_order(struct wait_argument argument, uint64_t *order, volatile struct mailboxes *mailboxes)
+KERNEL_FUNCTION bool work(struct wait_argument argument, uint64_t *order, uint32_t worker)
 {
-    if (KERNEL_LANE == 0)
-        fence_word = 0;
-    KERNEL_ROLLED
-    for (uint32_t round = 1; !mailbox_await(argument, order, 0, ORDER_HEAD); round++)
-        if (round == MAILBOX_ROUNDS || !__nvvm_bar0_or(KERNEL_LANE == 0 && mailboxes->attended))
-            return false;
+    barrier_any(BARRIER_ORDER, false);
     if (order[ORDER_KIND] == ORDER_BLANK)
         return false;
-    return order_words(order) <= ORDER_HEAD ||
-           mailbox_await(argument, order, ORDER_HEAD, order_words(order) - ORDER_HEAD);
+    return order[ORDER_KIND] == ORDER_DOWNLOAD ? download(order, worker) : copy(argument, order, worker);
+}
+
+KERNEL_FUNCTION bool serve_order(struct wait_argument argument, volatile struct mailboxes *mailboxes)
+{
+    static __attribute__((shared)) uint64_t order[ORDER_WORDS(MOVES_MAX)];
+    uint32_t warp = KERNEL_LANE / WARP, lane = KERNEL_LANE % WARP;
+    bool done = false;
+    if (KERNEL_LANE == 0)
+        kind_word = fence_word = 0;
+    __nvvm_bar_sync(0);
+    if (warp < WATCHERS) {
+        watch_order(argument, mailboxes, order, warp, lane);
+        if (lane == 0 && kind_word == ORDER_DOWNLOAD)
+            watch_fence(argument, warp);
+    } else if ((done = work(argument, order, KERNEL_LANE - WATCHERS * WARP))) {
+        mailbox_answer(argument, true);
+    }
+    return __nvvm_bar0_or(done);
 }
 
 KERNEL_ENTRY __attribute__((launch_bounds(1024))) gpuferry_wait(struct wait_argument first)
 {
-    static __attribute__((shared)) uint64_t order[ORDER_WORDS(MOVES_MAX)];
     volatile struct mailboxes *mailboxes = (volatile struct mailboxes *)first.mailbox;
     if (KERNEL_LANE == MAILBOX_LANE)
         mailboxes->started = 1;
     struct wait_argument argument = first;
-    for (uint32_t turn = 1; await_order(argument, order, mailboxes) &&
-                            (order[ORDER_KIND] == ORDER_DOWNLOAD ? download(argument, order) : copy(argument, order));
-         turn ^= 1)
+    for (uint32_t turn = 1; serve_order(argument, mailboxes); turn ^= 1)
         argument.mailbox = first.mailbox + turn * sizeof(struct mailbox);
     mailbox_flush(); /* after this answer the mailboxes are used again, so no earlier one may come later */
     mailbox_answer(argument, false);

@@ -39,11 +39,12 @@ KERNEL_ENTRY gpuferry_wait_reduce(struct wait_argument argument)
 {
     static __attribute__((shared)) uint64_t order[ORDER_REDUCTION_WORDS];
     static __attribute__((shared)) struct reduce_argument reduction;
-    bool ordered = mailbox_await(argument, order, 0, ORDER_REDUCTION_WORDS);
+    uint32_t lane = KERNEL_LANE;
+    bool ordered = __nvvm_bar0_and(lane >= ORDER_REDUCTION_WORDS || (order[lane] = mailbox_watch(argument, lane)));
     if (ordered) {
-        wait_reduce_read(order, &reduction, KERNEL_LANE);
+        wait_reduce_read(order, &reduction, lane);
         __nvvm_bar_sync(0);
-        reduce_thread(&reduction, KERNEL_LANE, KERNEL_LANES);
+        reduce_thread(&reduction, lane, KERNEL_LANES);
     }
     mailbox_flush();
     mailbox_answer(argument, ordered);
