@@ -249,6 +249,9 @@
 /* A doorbell that has not rung by then is no quicker than the driver, which also tells of failures. */
 #define DOORBELL_WATCH (50 * MICROSECOND)
 
+/* Watching for a download's own bytes saves nearly 3 microseconds. With more, one too often equals the filler. */
+#define WATCHED_DOWNLOAD_MAX 64
+
 /* Enough threads to fill any GPU; each loops over the rest of the work. */
 #define KERNEL_BLOCK_THREADS 256
 #define KERNEL_BLOCKS_MAX 8192

@@ -34,6 +34,7 @@ engine_sources += \
 	src/cuda/kernels/wait.h \
 	src/cuda/kernels/wait_reduce.h \
 	src/cuda/managed.c src/cuda/managed.h \
+	src/cuda/ordered_download.c src/cuda/ordered_download.h \
 	src/cuda/pin.c src/cuda/pin.h \
 	src/cuda/pointer.c src/cuda/pointer.h \
 	src/cuda/pool.c src/cuda/pool.h \

@@ -53,7 +53,7 @@ void fence_note_idle(const struct cuda_context *cuda)
     clear = (struct clearance){driver_visit, cuda};
 }
 
-static bool lacks_own_stream(CUresult result)
+bool fence_lacks_own_stream(CUresult result)
 {
     return result == CUDA_ERROR_OUT_OF_MEMORY || result == CUDA_ERROR_INVALID_HANDLE;
 }
@@ -82,7 +82,7 @@ static enum status record_default_streams(struct cuda_context *cuda, CUevent eve
     if (result == CUDA_SUCCESS)
         result = driver.cuEventRecord(event, CU_STREAM_PER_THREAD);
     *recorder = result == CUDA_SUCCESS ? this_thread() : 0;
-    if (!lacks_own_stream(result))
+    if (!fence_lacks_own_stream(result))
         return driver_check("cuEventRecord", result);
     if (result == CUDA_ERROR_OUT_OF_MEMORY && record_on_blocking_stream(cuda, event, NULL) == STATUS_OK)
         return STATUS_OK;
@@ -392,14 +392,6 @@ void fence_note_download(struct cuda_context *cuda)
     spinlock_drop(&cuda->lock);
 }
 
-bool fence_can_download(const struct context_scope *scope)
-{
-    const struct settings *settings = settings_get();
-    int capturing = 0;
-    return settings->sync == SYNC_DEFAULT_STREAM && !settings->check && !scope->pushed &&
-           driver.cuStreamIsCapturing(CU_STREAM_PER_THREAD, &capturing) == CUDA_SUCCESS && !capturing;
-}
-
 /* Whatever goes wrong here is left for the copy to find. */
 bool fence_passes_soon(struct cuda_context *cuda)
 {
@@ -413,25 +405,6 @@ bool fence_passes_soon(struct cuda_context *cuda)
     if ((event = atomic_exchange(&cuda->idle_event, event)))
         driver.cuEventDestroy(event);
     return result == CUDA_SUCCESS;
-}
-
-bool fence_begin_download(void *to, const void *from, size_t bytes, enum status *status)
-{
-    CUresult result = driver.cuMemcpyDtoHAsync(to, (uintptr_t)from, bytes, CU_STREAM_PER_THREAD);
-    if (lacks_own_stream(result))
-        return false;
-    *status = driver_check("cuMemcpyDtoHAsync", result);
-    return true;
-}
-
-enum status fence_end_download(struct cuda_context *cuda)
-{
-    enum status status = DRIVER(cuStreamSynchronize, CU_STREAM_PER_THREAD);
-    if (status == STATUS_OK)
-        fence_note_download(cuda);
-    else
-        driver.cuStreamSynchronize(CU_STREAM_PER_THREAD); /* the memory is reused after a failure too */
-    return status;
 }
 
 void fence_clear(struct fence *fence)

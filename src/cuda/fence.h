@@ -33,17 +33,11 @@ static inline enum status fence_await(struct cuda_context *cuda)
 /* They are also free once the driver has said that the thread's own context has no work on any stream. */
 void fence_note_idle(const struct cuda_context *cuda);
 
-/*
- * fence_await together with a download, which is queued on the thread's default stream and so needs no fence. All come
- * within the scope of cuda_enter. The first two are false if that stream cannot be used. The last follows if the second
- * has set `*status` to success.
- */
-bool fence_can_download(const struct context_scope *scope);
-bool fence_begin_download(void *to, const void *from, size_t bytes, enum status *status);
-enum status fence_end_download(struct cuda_context *cuda);
+/* Whether a call on the thread's default stream has failed because there is none. */
+bool fence_lacks_own_stream(CUresult result);
 
 /*
- * For a download by other means, after fence_can_download. The first asks a few times whether that work is over, and is
+ * For a download where ordered_download_is_possible. The first asks a few times whether that work is over, and is
  * quicker than a fence. The second follows a yes, once nothing is waiting for that any more.
  */
 bool fence_passes_soon(struct cuda_context *cuda);

@@ -6,6 +6,7 @@
 #include "cuda/driver.h"
 #include "cuda/fence.h"
 #include "cuda/idle.h"
+#include "cuda/ordered_download.h"
 #include "cuda/pin.h"
 #include "cuda/submission.h"
 #include "cuda/warmup.h"
@@ -298,12 +299,12 @@ static bool download_by_copy(struct cuda_context *cuda, void *to, const void *fr
 {
     uint64_t submissions = submissions_ended();
     bool launches = followed && is_worth_launching(cuda);
-    if (!fence_begin_download(to, from, bytes, status))
+    if (!ordered_download_begin(to, from, bytes, status))
         return false;
     if (*status == STATUS_OK && launches)
         launch(cuda, false, submissions);
     if (*status == STATUS_OK)
-        *status = fence_end_download(cuda);
+        *status = ordered_download_end(cuda, to, bytes);
     return true;
 }
 
@@ -314,8 +315,8 @@ bool waiter_download(struct cuda_context *cuda, void *to, const struct memory *m
     *status = STATUS_OK;
     if (cuda_enter(cuda, &scope) != STATUS_OK)
         return false;
-    bool done = fence_can_download(&scope) && (download_by_order(cuda, to, memory, from, bytes) ||
-                                               download_by_copy(cuda, to, from, bytes, followed, status));
+    bool done = ordered_download_is_possible(&scope) && (download_by_order(cuda, to, memory, from, bytes) ||
+                                                         download_by_copy(cuda, to, from, bytes, followed, status));
     context_leave(&scope);
     return done;
 }

@@ -22,8 +22,8 @@ struct cuda_context *start_gpu(void)
 
 int main(int argc, char **argv)
 {
-    const struct named_case *lists[] = {batch_cases,   copy_cases, gpu_cases,    graph_cases,
-                                        pointer_cases, pool_cases, reduce_cases, waiter_cases};
+    const struct named_case *lists[] = {batch_cases,   copy_cases, download_cases, gpu_cases,   graph_cases,
+                                        pointer_cases, pool_cases, reduce_cases,   waiter_cases};
     EXPECT(argc > 1);
     for (int i = 1; i < argc; i++)
         named_run(lists, LENGTH(lists), argv[i]);

@@ -8,8 +8,8 @@
 #define KIB ((size_t)1 << 10)
 #define MIB ((size_t)1 << 20)
 
-extern const struct named_case batch_cases[], copy_cases[], gpu_cases[], graph_cases[], pointer_cases[], pool_cases[],
-    reduce_cases[], waiter_cases[];
+extern const struct named_case batch_cases[], copy_cases[], download_cases[], gpu_cases[], graph_cases[],
+    pointer_cases[], pool_cases[], reduce_cases[], waiter_cases[];
 
 struct cuda_context *gpu_holding(const void *buffer);
 
