@@ -2,6 +2,8 @@
  * hierarchy SCENE...: large collectives across nodes. Each scene first makes enough calls on a fresh communicator for
  * the ranks to have voted for a hierarchy, and for the next vote to come only after four more.
  */
+#include <pthread.h>
+
 #include "coll/calls.h"
 #include "support/device.h"
 #include "support/mpi_test.h"
@@ -178,6 +180,83 @@ static void few_copies(void)
     for (size_t i = 0; i < (size_t)size; i++)
         EXPECT_PATTERN_BETWEEN(recv + 100 * ((ptrdiff_t)i - rank), 100 * (size_t)rank, 100 * (size_t)rank + 100, 1);
     OK(MPI_Comm_free(&comm));
+}
+
+enum { BLOCK = 100, BLOCKS = PEERS_MAX * BLOCK };
+
+/* Gives the MPI's error code. All ranks send the same pattern, after that has come from earlier work on the stream. */
+static int swap_behind_work(MPI_Comm comm, CUstream stream, unsigned seed, bool in_place, const char *failure)
+{
+    int counts[PEERS_MAX], displacements[PEERS_MAX];
+    for (int i = 0; i < size; i++)
+        displacements[i] = i * (counts[i] = BLOCK);
+    char *source = device_alloc(KIND_DEVICE, BLOCKS), *send = device_alloc(KIND_DEVICE, BLOCKS);
+    char *recv = in_place ? send : device_alloc(KIND_DEVICE, BLOCKS);
+    device_fill(source, BLOCKS, seed);
+    device_fill(send, BLOCKS, 0);
+    device_delay(stream, rank % 2 ? 30 : 1);
+    OK(cuMemcpyAsync(as_address(send), as_address(source), BLOCKS, stream));
+    if (failure)
+        simcuda_fail(failure);
+    int rc = MPI_Alltoallv(in_place ? MPI_IN_PLACE : send, counts, displacements, MPI_BYTE, recv, counts, displacements,
+                           MPI_BYTE, comm);
+    if (failure)
+        simcuda_fail("");
+    size_t first = BLOCK * (size_t)rank;
+    for (ptrdiff_t i = 0; rc == MPI_SUCCESS && i < size; i++)
+        EXPECT_PATTERN_BETWEEN(recv + BLOCK * (i - rank), first, first + BLOCK, seed);
+    return rc;
+}
+
+static void small_ordering(void)
+{
+    MPI_Comm comm = warmed_up(WORLD, ALLTOALLV);
+    for (unsigned round = 0; round < 4; round++)
+        OK(swap_behind_work(comm, round % 2 ? CU_STREAM_LEGACY : CU_STREAM_PER_THREAD, round + 1, round / 2, NULL));
+    OK(MPI_Comm_free(&comm));
+}
+
+static void *wait_for_word(void *comm)
+{
+    device_start(rank);
+    OK(MPI_Recv(device_alloc(KIND_DEVICE, 1), 1, MPI_BYTE, rank ^ 1, 0, *(MPI_Comm *)comm, MPI_STATUS_IGNORE));
+    return NULL;
+}
+
+/* Another thread takes the collective's steps too, and has a default stream of its own. */
+static void small_beside_thread(void)
+{
+    MPI_Comm comm = duplicate(WORLD);
+    pthread_t thread;
+    OK(pthread_create(&thread, NULL, wait_for_word, &comm));
+    for (int round = 0; round < 4; round++)
+        small_ordering();
+    OK(MPI_Send("", 1, MPI_BYTE, rank ^ 1, 0, comm));
+    OK(pthread_join(thread, NULL));
+    OK(MPI_Comm_free(&comm));
+}
+
+/*
+ * Rank 2 is on the middle node of three, so it has two downloads. Their failure must reach the other nodes. A default
+ * stream that cannot be had, for lack of memory, is none.
+ */
+static void small_failures(void)
+{
+    static const struct {
+        const char *rule;
+        bool fails;
+    } cases[] = {{"cuMemcpyDtoHAsync:1", true},
+                 {"cuMemcpyDtoHAsync:2", true},
+                 {"cuStreamSynchronize:1", true},
+                 {"cuMemcpyDtoHAsync:1=2", false},
+                 {"cuMemcpyDtoHAsync:2=2", false}};
+    for (size_t i = 0; i < LENGTH(cases); i++) {
+        MPI_Comm comm = warmed_up(WORLD, ALLTOALLV);
+        int rc = swap_behind_work(comm, CU_STREAM_LEGACY, 1, false, rank == 2 ? cases[i].rule : NULL);
+        EXPECT((rc != MPI_SUCCESS) == cases[i].fails || (rank == 3 && cases[i].fails));
+        OK(swap_behind_work(comm, CU_STREAM_LEGACY, 2, false, NULL));
+        OK(MPI_Comm_free(&comm));
+    }
 }
 
 /* Against the standard, MPIs let a block be shorter than its room. Open MPI 4 lets it be empty. */
@@ -491,6 +570,9 @@ int main(int argc, char **argv)
     static const struct scene scenes[] = {{"reductions", reductions},
                                           {"small-blocks", small_blocks},
                                           {"few-copies", few_copies},
+                                          {"small-ordering", small_ordering},
+                                          {"small-beside-thread", small_beside_thread},
+                                          {"small-failures", small_failures},
                                           {"moves", moves},
                                           {"neighbors", neighbors},
                                           {"interleaved", interleaved},
@@ -508,7 +590,8 @@ int main(int argc, char **argv)
                                           {"pending-constructor", pending_constructor},
                                           {"many-communicators", many_communicators}};
     EXPECT(argc > 1);
-    OK(MPI_Init(&argc, &argv));
+    int level = strcmp(argv[1], "small-beside-thread") == 0 ? MPI_THREAD_MULTIPLE : MPI_THREAD_SINGLE;
+    OK(MPI_Init_thread(&argc, &argv, level, &level));
     rank = rank_in(WORLD);
     size = size_of(WORLD);
     EXPECT(size <= PEERS_MAX);

@@ -4,6 +4,7 @@
 
 #include "base/trace.h"
 #include "base/tuning.h"
+#include "cuda/ordered_download.h"
 #include "mpi/core/error.h"
 #include "mpi/core/private_comm.h"
 #include "mpi/datatype/bytes.h"
@@ -97,18 +98,88 @@ static void copy(struct wire *wire, int side, struct wire_message *message, size
     wire->bytes += bytes;
 }
 
-/* A message that has come short leaves a gap, which is not written. */
+/*
+ * How much the first message's copy moves, for it and those before `*next`. One that has come short leaves a gap, which
+ * is not written.
+ */
+static size_t shared_copy(const struct wire_message *messages, int first, int end, int *next)
+{
+    size_t bytes = messages[first].bytes;
+    for (*next = first + 1;
+         *next < end && messages[*next].adjoins && messages[*next].packed == messages[first].packed + bytes;)
+        bytes += messages[(*next)++].bytes;
+    return messages[first].repeats ? 0 : bytes;
+}
+
 static void copy_some(struct wire *wire, int side, int first, int end, struct outcome *outcome)
 {
-    struct wire_message *messages = wire->messages[side];
     for (int next; first < end; first = next) {
-        size_t bytes = messages[first].bytes;
-        for (next = first + 1;
-             next < end && messages[next].adjoins && messages[next].packed == messages[first].packed + bytes;)
-            bytes += messages[next++].bytes;
-        if (bytes && !messages[first].repeats)
-            copy(wire, side, &messages[first], bytes, outcome);
+        size_t bytes = shared_copy(wire->messages[side], first, end, &next);
+        if (bytes)
+            copy(wire, side, &wire->messages[side][first], bytes, outcome);
     }
+}
+
+/* The context of all that is sent, or NULL if that does not suit. The CPU may do better with managed memory. */
+static struct cuda_context *context_for_early(const struct wire *wire)
+{
+    const struct wire_message *out = wire->messages[SEND];
+    struct cuda_context *cuda = NULL;
+    for (int first = 0, next, copies = 0; first < wire->counts[SEND]; first = next) {
+        const struct buffer *data = &out[first].data;
+        size_t bytes = shared_copy(out, first, wire->counts[SEND], &next);
+        if (!bytes)
+            continue;
+        if (++copies > EARLY_DOWNLOADS_MAX || bytes >= OVERLAPPED_DOWNLOAD_MIN || !is_small_run(data) ||
+            data->memory.kind == MEMORY_MANAGED || (cuda && cuda != data->cuda))
+            return NULL;
+        cuda = data->cuda;
+    }
+    return cuda;
+}
+
+static void queue_early(struct wire *wire, struct outcome *outcome)
+{
+    enum status status = STATUS_OK;
+    trace_push("gpuferry download");
+    for (int next; wire->early < wire->counts[SEND] && status == STATUS_OK; wire->early = next) {
+        const struct wire_message *message = &wire->messages[SEND][wire->early];
+        size_t bytes = shared_copy(wire->messages[SEND], wire->early, wire->counts[SEND], &next);
+        if (bytes && !ordered_download_begin(message->packed, message->data.contiguous, bytes, &status))
+            break;
+        wire->bytes += bytes;
+    }
+    trace_pop();
+    outcome_note(outcome, status);
+}
+
+void wire_download_early(struct wire *wire, struct outcome *outcome)
+{
+    struct cuda_context *cuda = context_for_early(wire);
+    struct context_scope scope;
+    if (!cuda || cuda_enter(cuda, &scope) != STATUS_OK)
+        return;
+    if (ordered_download_is_possible(&scope))
+        queue_early(wire, outcome);
+    context_leave(&scope);
+    wire->early_cuda = wire->bytes ? cuda : NULL;
+    wire->early_thread = pthread_self();
+}
+
+/* Their fences have passed, so the wait is short. */
+static bool end_early(struct wire *wire, struct outcome *outcome)
+{
+    if (!pthread_equal(wire->early_thread, pthread_self()))
+        return false;
+    struct context_scope scope;
+    enum status status = cuda_enter(wire->early_cuda, &scope);
+    if (status == STATUS_OK) {
+        status = ordered_download_end_all(wire->early_cuda);
+        context_leave(&scope);
+    }
+    outcome_note(outcome, status);
+    wire->early_cuda = NULL;
+    return true;
 }
 
 void wire_start(struct wire *wire, struct outcome *outcome)
@@ -117,7 +188,7 @@ void wire_start(struct wire *wire, struct outcome *outcome)
         struct wire_message *message = &wire->messages[RECV][i];
         outcome_note(outcome, post(PRIVATE_RECEIVE, message, message->packed, message->bytes));
     }
-    copy_some(wire, SEND, 0, wire->counts[SEND], outcome);
+    copy_some(wire, SEND, wire->early, wire->counts[SEND], outcome);
 }
 
 static bool has_been_copied(struct wire_message *message, struct outcome *outcome)
@@ -163,6 +234,8 @@ static bool take_arrival(struct wire *wire, struct outcome *outcome)
 bool wire_step(struct wire *wire, bool may_write, struct outcome *outcome)
 {
     struct wire_message *out = wire->messages[SEND], *in = wire->messages[RECV];
+    if (wire->early_cuda && !end_early(wire, outcome))
+        return false;
     for (; !wire_has_read(wire) && has_been_copied(&out[wire->posted], outcome); wire->posted++)
         post_send(wire, &out[wire->posted], outcome);
     while (wire->sent < wire->posted && has_completed(&out[wire->sent], MPI_STATUS_IGNORE, &(bool){0}, outcome))

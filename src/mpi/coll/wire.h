@@ -3,6 +3,7 @@
 #define GPUFERRY_MPI_COLL_WIRE_H
 
 #include <mpi.h>
+#include <pthread.h>
 
 #include "cuda/pool.h"
 #include "mpi/coll/plan.h"
@@ -32,10 +33,21 @@ struct wire {
     bool truncated;
     bool awaits_byte; /* the next arrival is empty */
     bool is_real;
+
+    /* The downloads of the first so many sends were begun early. Only that thread can ask about them. */
+    int early;
+    struct cuda_context *early_cuda; /* NULL once they are over */
+    pthread_t early_thread;
 };
 
 /* Takes the memory for the messages that have been filled in. */
 enum status wire_open(struct wire *wire);
+
+/*
+ * Queues the downloads before their fences have passed, if they are small and few. The thread must then take steps
+ * until the wire is over. The first waits for those copies.
+ */
+void wire_download_early(struct wire *wire, struct outcome *outcome);
 
 /*
  * Posts the receives and queues the downloads. After a failure in `outcome` nothing more is uploaded, and what is sent
@@ -49,7 +61,7 @@ static inline bool wire_has_read(const struct wire *wire)
     return wire->posted == wire->counts[SEND];
 }
 
-/* It never waits. Nothing is uploaded before wire_has_read, nor unless it `may_write`. True when all is over. */
+/* Nothing is uploaded before wire_has_read, nor unless it `may_write`. True when all is over. */
 bool wire_step(struct wire *wire, bool may_write, struct outcome *outcome);
 
 /* For one that has not been started, or is over. It frees the messages too, and leaves all zeros. */
