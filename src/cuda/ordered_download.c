@@ -1,7 +1,7 @@
 /*
  * The driver tells of a copy's end microseconds after its data has come. So a few bytes are filled in beforehand, and
- * watched. A copy writes each byte once, so it is over when all have changed. A byte of data that equals the filler
- * only leaves the answer to the driver.
+ * watched. A copy engine writes each byte once, so it is over when all have changed. A byte of data that equals the
+ * filler only leaves the answer to the driver.
  */
 #include "cuda/ordered_download.h"
 
@@ -11,7 +11,7 @@
 #include "base/settings.h"
 #include "base/tuning.h"
 #include "cuda/driver.h"
-#include "cuda/fence.h"
+#include "cuda/pin.h"
 
 /* Not a byte that small integers and round floating-point numbers are made of. */
 enum { FILLER = 0xa7 };
@@ -26,8 +26,6 @@ bool ordered_download_is_possible(const struct context_scope *scope)
 
 bool ordered_download_begin(void *to, const void *from, size_t bytes, enum status *status)
 {
-    if (bytes <= WATCHED_DOWNLOAD_MAX)
-        memset(to, FILLER, bytes);
     CUresult result = driver.cuMemcpyDtoHAsync(to, (uintptr_t)from, bytes, CU_STREAM_PER_THREAD);
     if (fence_lacks_own_stream(result))
         return false;
@@ -35,7 +33,20 @@ bool ordered_download_begin(void *to, const void *from, size_t bytes, enum statu
     return true;
 }
 
-enum status ordered_download_end_all(struct cuda_context *cuda)
+/*
+ * Only between device memory and pinned memory is the copy surely a copy engine's. On some GPUs the CPU may touch
+ * managed memory only after the driver has seen a kernel end.
+ */
+size_t ordered_download_watch(struct cuda_context *cuda, void *to, const struct memory *source, size_t bytes)
+{
+    if (bytes > WATCHED_DOWNLOAD_MAX || source->kind == MEMORY_MANAGED ||
+        !cuda_identity(cuda)->concurrent_managed_access || !pin_recent_address(cuda, to, bytes))
+        return 0;
+    memset(to, FILLER, bytes);
+    return bytes;
+}
+
+static enum status synchronize(struct cuda_context *cuda)
 {
     enum status status = DRIVER(cuStreamSynchronize, CU_STREAM_PER_THREAD);
     if (status == STATUS_OK)
@@ -63,12 +74,30 @@ static bool is_seen_to_arrive(const unsigned char *to, size_t bytes)
     return count_changed(to, bytes) == bytes;
 }
 
-/* On some GPUs the CPU may touch managed memory only after the driver has seen a kernel end. */
-enum status ordered_download_end(struct cuda_context *cuda, const void *to, size_t bytes)
+enum status ordered_download_end(struct cuda_context *cuda, const void *to, size_t watched)
 {
-    if (bytes > WATCHED_DOWNLOAD_MAX || !cuda_identity(cuda)->concurrent_managed_access ||
-        !is_seen_to_arrive(to, bytes))
-        return ordered_download_end_all(cuda);
+    if (!watched || !is_seen_to_arrive(to, watched))
+        return synchronize(cuda);
     fence_note_download(cuda);
     return STATUS_OK;
+}
+
+enum status ordered_download_note_end(struct cuda_context *cuda, struct fence *end)
+{
+    enum status status = fence_add_default_streams(end, cuda);
+    return status == STATUS_OK && fence_ends_on_own_stream(end) ? STATUS_OK : synchronize(cuda);
+}
+
+/* A fence also passes when its context has ended, which leaves the data unread. */
+bool ordered_download_has_ended(struct cuda_context *cuda, struct fence *end, enum status *status)
+{
+    struct context_scope scope;
+    if (!fence_passed(end, status))
+        return false;
+    if (*status != STATUS_OK)
+        fence_wait(end); /* the memory is reused after a failure too */
+    else if ((*status = cuda_enter(cuda, &scope)) == STATUS_OK)
+        context_leave(&scope);
+    fence_clear(end);
+    return true;
 }

@@ -294,17 +294,18 @@ static bool is_worth_launching(struct cuda_context *cuda)
 }
 
 /* The launch takes no longer than the copy. */
-static bool download_by_copy(struct cuda_context *cuda, void *to, const void *from, size_t bytes, bool followed,
-                             enum status *status)
+static bool download_by_copy(struct cuda_context *cuda, void *to, const struct memory *memory, const void *from,
+                             size_t bytes, bool followed, enum status *status)
 {
     uint64_t submissions = submissions_ended();
     bool launches = followed && is_worth_launching(cuda);
+    size_t watched = ordered_download_watch(cuda, to, memory, bytes);
     if (!ordered_download_begin(to, from, bytes, status))
         return false;
     if (*status == STATUS_OK && launches)
         launch(cuda, false, submissions);
     if (*status == STATUS_OK)
-        *status = ordered_download_end(cuda, to, bytes);
+        *status = ordered_download_end(cuda, to, watched);
     return true;
 }
 
@@ -315,8 +316,9 @@ bool waiter_download(struct cuda_context *cuda, void *to, const struct memory *m
     *status = STATUS_OK;
     if (cuda_enter(cuda, &scope) != STATUS_OK)
         return false;
-    bool done = ordered_download_is_possible(&scope) && (download_by_order(cuda, to, memory, from, bytes) ||
-                                                         download_by_copy(cuda, to, from, bytes, followed, status));
+    bool done =
+        ordered_download_is_possible(&scope) && (download_by_order(cuda, to, memory, from, bytes) ||
+                                                 download_by_copy(cuda, to, memory, from, bytes, followed, status));
     context_leave(&scope);
     return done;
 }

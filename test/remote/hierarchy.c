@@ -184,28 +184,36 @@ static void few_copies(void)
 
 enum { BLOCK = 100, BLOCKS = PEERS_MAX * BLOCK };
 
-/* Gives the MPI's error code. All ranks send the same pattern, after that has come from earlier work on the stream. */
-static int swap_behind_work(MPI_Comm comm, CUstream stream, unsigned seed, bool in_place, const char *failure)
+/* All ranks send the same pattern. Gives the MPI's error code. */
+static int swap_blocks(MPI_Comm comm, const void *send, char *recv, unsigned seed, const char *failure)
 {
     int counts[PEERS_MAX], displacements[PEERS_MAX];
     for (int i = 0; i < size; i++)
         displacements[i] = i * (counts[i] = BLOCK);
-    char *source = device_alloc(KIND_DEVICE, BLOCKS), *send = device_alloc(KIND_DEVICE, BLOCKS);
-    char *recv = in_place ? send : device_alloc(KIND_DEVICE, BLOCKS);
-    device_fill(source, BLOCKS, seed);
-    device_fill(send, BLOCKS, 0);
-    device_delay(stream, rank % 2 ? 30 : 1);
-    OK(cuMemcpyAsync(as_address(send), as_address(source), BLOCKS, stream));
     if (failure)
         simcuda_fail(failure);
-    int rc = MPI_Alltoallv(in_place ? MPI_IN_PLACE : send, counts, displacements, MPI_BYTE, recv, counts, displacements,
-                           MPI_BYTE, comm);
+    int rc = MPI_Alltoallv(send, counts, displacements, MPI_BYTE, recv, counts, displacements, MPI_BYTE, comm);
     if (failure)
         simcuda_fail("");
     size_t first = BLOCK * (size_t)rank;
     for (ptrdiff_t i = 0; rc == MPI_SUCCESS && i < size; i++)
         EXPECT_PATTERN_BETWEEN(recv + BLOCK * (i - rank), first, first + BLOCK, seed);
     return rc;
+}
+
+static char *blocks_of(unsigned seed)
+{
+    char *blocks = device_alloc(KIND_DEVICE, BLOCKS);
+    device_fill(blocks, BLOCKS, seed);
+    return blocks;
+}
+
+static int swap_behind_work(MPI_Comm comm, CUstream stream, unsigned seed, bool in_place, const char *failure)
+{
+    char *source = blocks_of(seed), *send = blocks_of(0), *recv = in_place ? send : blocks_of(0);
+    device_delay(stream, rank % 2 ? 30 : 1);
+    OK(cuMemcpyAsync(as_address(send), as_address(source), BLOCKS, stream));
+    return swap_blocks(comm, in_place ? MPI_IN_PLACE : send, recv, seed, failure);
 }
 
 static void small_ordering(void)
@@ -216,6 +224,42 @@ static void small_ordering(void)
     OK(MPI_Comm_free(&comm));
 }
 
+/* The receive buffer's context is not the thread's, and its work writes the send buffer. */
+static void small_two_contexts(void)
+{
+    MPI_Comm comm = warmed_up(WORLD, ALLTOALLV);
+    CUcontext own;
+    char *send = blocks_of(1);
+    OK(cuCtxGetCurrent(&own));
+    device_start(rank + 1);
+    char *recv = blocks_of(0);
+    device_fill_late(send, BLOCKS, 2, CU_STREAM_LEGACY);
+    OK(cuCtxSetCurrent(own));
+    OK(swap_blocks(comm, send, recv, 2, NULL));
+    OK(MPI_Comm_free(&comm));
+}
+
+/* Rank 0's GPU work ends only when its MPI has taken a message, so the collective has to drive that. */
+static void small_drives_mpi(void)
+{
+    MPI_Comm comm = warmed_up(WORLD, ALLTOALLV);
+    char *send = blocks_of(1), *recv = blocks_of(0);
+    MPI_Request request = MPI_REQUEST_NULL;
+    struct gate gate;
+    if (rank == 0) {
+        gate_close(&gate, CU_STREAM_LEGACY);
+        OK(MPI_Irecv((void *)&gate.open, 1, MPI_C_BOOL, 2, 0, WORLD, &request));
+    }
+    OK(MPI_Barrier(WORLD));
+    if (rank == 2) {
+        usleep(200000);
+        OK(MPI_Ssend(&(bool){true}, 1, MPI_C_BOOL, 0, 0, WORLD));
+    }
+    OK(swap_blocks(comm, send, recv, 1, NULL));
+    OK(MPI_Wait(&request, MPI_STATUS_IGNORE));
+    OK(MPI_Comm_free(&comm));
+}
+
 static void *wait_for_word(void *comm)
 {
     device_start(rank);
@@ -223,7 +267,7 @@ static void *wait_for_word(void *comm)
     return NULL;
 }
 
-/* Another thread takes the collective's steps too, and has a default stream of its own. */
+/* Another thread takes the collective's steps too, and has another default stream. */
 static void small_beside_thread(void)
 {
     MPI_Comm comm = duplicate(WORLD);
@@ -237,18 +281,16 @@ static void small_beside_thread(void)
 }
 
 /*
- * Rank 2 is on the middle node of three, so it has two downloads. Their failure must reach the other nodes. A default
- * stream that cannot be had, for lack of memory, is none.
+ * Rank 2 is on the middle node of three, so it has two downloads. Their failure must reach the other nodes. There is
+ * a way round an event, and round a default stream that cannot be had for lack of memory.
  */
 static void small_failures(void)
 {
     static const struct {
         const char *rule;
         bool fails;
-    } cases[] = {{"cuMemcpyDtoHAsync:1", true},
-                 {"cuMemcpyDtoHAsync:2", true},
-                 {"cuStreamSynchronize:1", true},
-                 {"cuMemcpyDtoHAsync:1=2", false},
+    } cases[] = {{"cuMemcpyDtoHAsync:1", true},   {"cuMemcpyDtoHAsync:2", true}, {"cuEventRecord:2", false},
+                 {"cuEventQuery:3+", true},       {"cuEventRecord:2=2", false},  {"cuMemcpyDtoHAsync:1=2", false},
                  {"cuMemcpyDtoHAsync:2=2", false}};
     for (size_t i = 0; i < LENGTH(cases); i++) {
         MPI_Comm comm = warmed_up(WORLD, ALLTOALLV);
@@ -573,6 +615,8 @@ int main(int argc, char **argv)
                                           {"small-ordering", small_ordering},
                                           {"small-beside-thread", small_beside_thread},
                                           {"small-failures", small_failures},
+                                          {"small-two-contexts", small_two_contexts},
+                                          {"small-drives-mpi", small_drives_mpi},
                                           {"moves", moves},
                                           {"neighbors", neighbors},
                                           {"interleaved", interleaved},

@@ -292,11 +292,24 @@ static bool step(struct progress_op *op)
     return true;
 }
 
-/* The fences are asked about, and the node's part starts, while the downloads run. */
+/* Otherwise the work of several contexts comes before it. */
+static bool has_one_context(const struct rounds *rounds)
+{
+    for (int side = 0; side < SIDES; side++)
+        FOR_EACH_BLOCK (block, &rounds->schedule.blocks, side)
+            if (block->buffer.place == BUFFER_MIXED || (block->buffer.cuda && block->buffer.cuda != rounds->cuda))
+                return false;
+    return rounds->cuda;
+}
+
+/*
+ * The fences are asked about, and the node's part starts, while the downloads run. Nonblocking calls could be any
+ * number, so they take no memory before they have a tag.
+ */
 static void open_early(struct rounds *rounds)
 {
     if ((rounds->opened_early = open_transfers(rounds) == STATUS_OK))
-        wire_download_early(&rounds->far, &rounds->op.outcome);
+        wire_download_early(&rounds->far, rounds->cuda, &rounds->op.outcome);
     else
         close_round(rounds);
 }
@@ -309,7 +322,7 @@ void rounds_start(struct rounds *rounds, bool blocking)
     schedule_next_chunk(&rounds->schedule);
     if (schedule_has_one_round(&rounds->schedule)) {
         rounds->round = ROUND_DEAL;
-        if (blocking)
+        if (blocking && has_one_context(rounds))
             open_early(rounds);
     }
     progress_start(&rounds->op, step);

@@ -5,6 +5,7 @@
 #include "base/trace.h"
 #include "base/tuning.h"
 #include "cuda/ordered_download.h"
+#include "cuda/pin.h"
 #include "mpi/core/error.h"
 #include "mpi/core/private_comm.h"
 #include "mpi/datatype/bytes.h"
@@ -120,22 +121,19 @@ static void copy_some(struct wire *wire, int side, int first, int end, struct ou
     }
 }
 
-/* The context of all that is sent, or NULL if that does not suit. The CPU may do better with managed memory. */
-static struct cuda_context *context_for_early(const struct wire *wire)
+/* The CPU may do better with managed memory. */
+static bool suits_early(const struct wire *wire, struct cuda_context *cuda)
 {
     const struct wire_message *out = wire->messages[SEND];
-    struct cuda_context *cuda = NULL;
-    for (int first = 0, next, copies = 0; first < wire->counts[SEND]; first = next) {
+    int copies = 0;
+    for (int first = 0, next; first < wire->counts[SEND]; first = next) {
         const struct buffer *data = &out[first].data;
         size_t bytes = shared_copy(out, first, wire->counts[SEND], &next);
-        if (!bytes)
-            continue;
-        if (++copies > EARLY_DOWNLOADS_MAX || bytes >= OVERLAPPED_DOWNLOAD_MIN || !is_small_run(data) ||
-            data->memory.kind == MEMORY_MANAGED || (cuda && cuda != data->cuda))
-            return NULL;
-        cuda = data->cuda;
+        if (bytes && (++copies > EARLY_DOWNLOADS_MAX || bytes >= OVERLAPPED_DOWNLOAD_MIN || !is_small_run(data) ||
+                      data->memory.kind == MEMORY_MANAGED || !pin_recent_address(cuda, out[first].packed, bytes)))
+            return false;
     }
-    return cuda;
+    return copies > 0;
 }
 
 static void queue_early(struct wire *wire, struct outcome *outcome)
@@ -153,30 +151,23 @@ static void queue_early(struct wire *wire, struct outcome *outcome)
     outcome_note(outcome, status);
 }
 
-void wire_download_early(struct wire *wire, struct outcome *outcome)
+void wire_download_early(struct wire *wire, struct cuda_context *cuda, struct outcome *outcome)
 {
-    struct cuda_context *cuda = context_for_early(wire);
     struct context_scope scope;
-    if (!cuda || cuda_enter(cuda, &scope) != STATUS_OK)
+    if (!suits_early(wire, cuda) || cuda_enter(cuda, &scope) != STATUS_OK)
         return;
     if (ordered_download_is_possible(&scope))
         queue_early(wire, outcome);
+    if ((wire->early_cuda = wire->bytes ? cuda : NULL))
+        outcome_note(outcome, ordered_download_note_end(cuda, &wire->early_end));
     context_leave(&scope);
-    wire->early_cuda = wire->bytes ? cuda : NULL;
-    wire->early_thread = pthread_self();
 }
 
-/* Their fences have passed, so the wait is short. */
-static bool end_early(struct wire *wire, struct outcome *outcome)
+static bool early_is_over(struct wire *wire, struct outcome *outcome)
 {
-    if (!pthread_equal(wire->early_thread, pthread_self()))
+    enum status status = STATUS_OK;
+    if (wire->early_cuda && !ordered_download_has_ended(wire->early_cuda, &wire->early_end, &status))
         return false;
-    struct context_scope scope;
-    enum status status = cuda_enter(wire->early_cuda, &scope);
-    if (status == STATUS_OK) {
-        status = ordered_download_end_all(wire->early_cuda);
-        context_leave(&scope);
-    }
     outcome_note(outcome, status);
     wire->early_cuda = NULL;
     return true;
@@ -234,7 +225,7 @@ static bool take_arrival(struct wire *wire, struct outcome *outcome)
 bool wire_step(struct wire *wire, bool may_write, struct outcome *outcome)
 {
     struct wire_message *out = wire->messages[SEND], *in = wire->messages[RECV];
-    if (wire->early_cuda && !end_early(wire, outcome))
+    if (!early_is_over(wire, outcome))
         return false;
     for (; !wire_has_read(wire) && has_been_copied(&out[wire->posted], outcome); wire->posted++)
         post_send(wire, &out[wire->posted], outcome);

@@ -3,7 +3,6 @@
 #define GPUFERRY_MPI_COLL_WIRE_H
 
 #include <mpi.h>
-#include <pthread.h>
 
 #include "cuda/pool.h"
 #include "mpi/coll/plan.h"
@@ -34,20 +33,20 @@ struct wire {
     bool awaits_byte; /* the next arrival is empty */
     bool is_real;
 
-    /* The downloads of the first so many sends were begun early. Only that thread can ask about them. */
+    /* The downloads of the first so many sends were queued early. */
     int early;
     struct cuda_context *early_cuda; /* NULL once they are over */
-    pthread_t early_thread;
+    struct fence early_end;
 };
 
 /* Takes the memory for the messages that have been filled in. */
 enum status wire_open(struct wire *wire);
 
 /*
- * Queues the downloads before their fences have passed, if they are small and few. The thread must then take steps
- * until the wire is over. The first waits for those copies.
+ * For the call that has noted the fences: queues the downloads before those have passed, if they are small and few.
+ * All the collective's device memory is of that one context.
  */
-void wire_download_early(struct wire *wire, struct outcome *outcome);
+void wire_download_early(struct wire *wire, struct cuda_context *cuda, struct outcome *outcome);
 
 /*
  * Posts the receives and queues the downloads. After a failure in `outcome` nothing more is uploaded, and what is sent
@@ -61,7 +60,7 @@ static inline bool wire_has_read(const struct wire *wire)
     return wire->posted == wire->counts[SEND];
 }
 
-/* Nothing is uploaded before wire_has_read, nor unless it `may_write`. True when all is over. */
+/* It never waits. Nothing is uploaded before wire_has_read, nor unless it `may_write`. True when all is over. */
 bool wire_step(struct wire *wire, bool may_write, struct outcome *outcome);
 
 /* For one that has not been started, or is over. It frees the messages too, and leaves all zeros. */
