@@ -11,7 +11,7 @@
 #include "base/settings.h"
 #include "base/tuning.h"
 #include "cuda/driver.h"
-#include "cuda/pin.h"
+#include "cuda/kernel.h"
 
 /* Not a byte that small integers and round floating-point numbers are made of. */
 enum { FILLER = 0xa7 };
@@ -34,13 +34,13 @@ bool ordered_download_begin(void *to, const void *from, size_t bytes, enum statu
 }
 
 /*
- * Only between device memory and pinned memory is the copy surely a copy engine's. On some GPUs the CPU may touch
+ * Only from cuMemAlloc memory to pinned memory is the copy surely a copy engine's. On some GPUs the CPU may touch
  * managed memory only after the driver has seen a kernel end.
  */
 size_t ordered_download_watch(struct cuda_context *cuda, void *to, const struct memory *source, size_t bytes)
 {
-    if (bytes > WATCHED_DOWNLOAD_MAX || source->kind == MEMORY_MANAGED ||
-        !cuda_identity(cuda)->concurrent_managed_access || !pin_recent_address(cuda, to, bytes))
+    if (bytes > WATCHED_DOWNLOAD_MAX || source->kind != MEMORY_DEVICE ||
+        !cuda_identity(cuda)->concurrent_managed_access || !kernel_address(cuda, to, bytes))
         return 0;
     memset(to, FILLER, bytes);
     return bytes;
@@ -82,10 +82,12 @@ enum status ordered_download_end(struct cuda_context *cuda, const void *to, size
     return STATUS_OK;
 }
 
-enum status ordered_download_note_end(struct cuda_context *cuda, struct fence *end)
+bool ordered_download_note_end(struct cuda_context *cuda, struct fence *end)
 {
-    enum status status = fence_add_default_streams(end, cuda);
-    return status == STATUS_OK && fence_ends_on_own_stream(end) ? STATUS_OK : synchronize(cuda);
+    bool noted = fence_add_default_streams(end, cuda) == STATUS_OK && fence_ends_on_own_stream(end);
+    if (!noted)
+        fence_clear(end);
+    return noted;
 }
 
 /* A fence also passes when its context has ended, which leaves the data unread. */
@@ -94,9 +96,7 @@ bool ordered_download_has_ended(struct cuda_context *cuda, struct fence *end, en
     struct context_scope scope;
     if (!fence_passed(end, status))
         return false;
-    if (*status != STATUS_OK)
-        fence_wait(end); /* the memory is reused after a failure too */
-    else if ((*status = cuda_enter(cuda, &scope)) == STATUS_OK)
+    if (*status == STATUS_OK && (*status = cuda_enter(cuda, &scope)) == STATUS_OK)
         context_leave(&scope);
     fence_clear(end);
     return true;

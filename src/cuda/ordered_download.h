@@ -18,10 +18,11 @@ size_t ordered_download_watch(struct cuda_context *cuda, void *to, const struct 
 /* Waits for one that has begun with success, and sooner if some bytes are `watched`. */
 enum status ordered_download_end(struct cuda_context *cuda, const void *to, size_t watched);
 
-/* Instead of that, notes the end of all that have begun in a clear fence, or waits for it if it cannot. */
-enum status ordered_download_note_end(struct cuda_context *cuda, struct fence *end);
-
-/* Any thread may ask. Once it is true, `*status` is set and the fence is clear. */
+/*
+ * Instead of that, the first notes the end of all that have begun in a clear fence, and any thread may ask with the
+ * second. Once that is true, `*status` is set and the fence is clear. If either fails, the copies may yet write.
+ */
+bool ordered_download_note_end(struct cuda_context *cuda, struct fence *end);
 bool ordered_download_has_ended(struct cuda_context *cuda, struct fence *end, enum status *status);
 
 #endif

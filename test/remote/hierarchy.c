@@ -240,7 +240,7 @@ static void small_two_contexts(void)
 }
 
 /* Rank 0's GPU work ends only when its MPI has taken a message, so the collective has to drive that. */
-static void small_drives_mpi(void)
+static void swap_behind_message(const char *failure)
 {
     MPI_Comm comm = warmed_up(WORLD, ALLTOALLV);
     char *send = blocks_of(1), *recv = blocks_of(0);
@@ -255,8 +255,44 @@ static void small_drives_mpi(void)
         usleep(200000);
         OK(MPI_Ssend(&(bool){true}, 1, MPI_C_BOOL, 0, 0, WORLD));
     }
-    OK(swap_blocks(comm, send, recv, 1, NULL));
+    OK(swap_blocks(comm, send, recv, 1, rank == 0 ? failure : NULL));
     OK(MPI_Wait(&request, MPI_STATUS_IGNORE));
+    OK(MPI_Comm_free(&comm));
+}
+
+static void small_drives_mpi(void)
+{
+    swap_behind_message(NULL);
+}
+
+/* The second event is that behind the download. */
+static void small_lacks_event(void)
+{
+    swap_behind_message("cuEventRecord:2");
+    swap_behind_message("cuEventRecord:2=2");
+}
+
+/* The collective fails while its download is held up. That must not land in a later message's bounce buffer. */
+static void small_left_behind(void)
+{
+    enum { BYTES = 60000 };
+    MPI_Comm comm = warmed_up(WORLD, ALLTOALLV);
+    char *send = blocks_of(1), *recv = blocks_of(0), *later = device_alloc(KIND_DEVICE, BYTES);
+    struct gate gate;
+    device_fill(later, BYTES, (unsigned)rank);
+    if (rank == 0)
+        gate_close(&gate, CU_STREAM_LEGACY);
+    int rc = swap_blocks(comm, send, recv, 1, rank == 0 ? "cuEventQuery,cuEventSynchronize" : NULL);
+    EXPECT(rc != MPI_SUCCESS);
+    if (rank == 2)
+        OK(MPI_Ssend(later, BYTES, MPI_BYTE, 0, 0, WORLD));
+    MPI_Request request = MPI_REQUEST_NULL;
+    if (rank == 0)
+        OK(MPI_Irecv(later, BYTES, MPI_BYTE, 2, 0, WORLD, &request));
+    OK(MPI_Barrier(WORLD));
+    gate_open(&gate);
+    OK(MPI_Wait(&request, MPI_STATUS_IGNORE));
+    EXPECT_PATTERN(later, BYTES, rank ? (unsigned)rank : 2);
     OK(MPI_Comm_free(&comm));
 }
 
@@ -615,6 +651,8 @@ int main(int argc, char **argv)
                                           {"small-ordering", small_ordering},
                                           {"small-beside-thread", small_beside_thread},
                                           {"small-failures", small_failures},
+                                          {"small-lacks-event", small_lacks_event},
+                                          {"small-left-behind", small_left_behind},
                                           {"small-two-contexts", small_two_contexts},
                                           {"small-drives-mpi", small_drives_mpi},
                                           {"moves", moves},

@@ -308,9 +308,9 @@ static bool has_one_context(const struct rounds *rounds)
  */
 static void open_early(struct rounds *rounds)
 {
-    if ((rounds->opened_early = open_transfers(rounds) == STATUS_OK))
-        wire_download_early(&rounds->far, rounds->cuda, &rounds->op.outcome);
-    else
+    rounds->opened_early =
+        open_transfers(rounds) == STATUS_OK && wire_download_early(&rounds->far, rounds->cuda, &rounds->op.outcome);
+    if (!rounds->opened_early)
         close_round(rounds);
 }
 

@@ -4,8 +4,8 @@
 
 #include "base/trace.h"
 #include "base/tuning.h"
+#include "cuda/kernel.h"
 #include "cuda/ordered_download.h"
-#include "cuda/pin.h"
 #include "mpi/core/error.h"
 #include "mpi/core/private_comm.h"
 #include "mpi/datatype/bytes.h"
@@ -130,7 +130,7 @@ static bool suits_early(const struct wire *wire, struct cuda_context *cuda)
         const struct buffer *data = &out[first].data;
         size_t bytes = shared_copy(out, first, wire->counts[SEND], &next);
         if (bytes && (++copies > EARLY_DOWNLOADS_MAX || bytes >= OVERLAPPED_DOWNLOAD_MIN || !is_small_run(data) ||
-                      data->memory.kind == MEMORY_MANAGED || !pin_recent_address(cuda, out[first].packed, bytes)))
+                      data->memory.kind == MEMORY_MANAGED || !kernel_address(cuda, out[first].packed, bytes)))
             return false;
     }
     return copies > 0;
@@ -151,16 +151,19 @@ static void queue_early(struct wire *wire, struct outcome *outcome)
     outcome_note(outcome, status);
 }
 
-void wire_download_early(struct wire *wire, struct cuda_context *cuda, struct outcome *outcome)
+bool wire_download_early(struct wire *wire, struct cuda_context *cuda, struct outcome *outcome)
 {
     struct context_scope scope;
     if (!suits_early(wire, cuda) || cuda_enter(cuda, &scope) != STATUS_OK)
-        return;
+        return true;
     if (ordered_download_is_possible(&scope))
         queue_early(wire, outcome);
-    if ((wire->early_cuda = wire->bytes ? cuda : NULL))
-        outcome_note(outcome, ordered_download_note_end(cuda, &wire->early_end));
+    wire->early_cuda = wire->bytes ? cuda : NULL;
+    bool usable = !wire->early_cuda || ordered_download_note_end(cuda, &wire->early_end);
     context_leave(&scope);
+    if (!usable)
+        pool_forfeit(&wire->host);
+    return usable;
 }
 
 static bool early_is_over(struct wire *wire, struct outcome *outcome)
@@ -168,6 +171,8 @@ static bool early_is_over(struct wire *wire, struct outcome *outcome)
     enum status status = STATUS_OK;
     if (wire->early_cuda && !ordered_download_has_ended(wire->early_cuda, &wire->early_end, &status))
         return false;
+    if (status != STATUS_OK)
+        pool_forfeit(&wire->host);
     outcome_note(outcome, status);
     wire->early_cuda = NULL;
     return true;

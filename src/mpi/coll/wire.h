@@ -44,9 +44,9 @@ enum status wire_open(struct wire *wire);
 
 /*
  * For the call that has noted the fences: queues the downloads before those have passed, if they are small and few.
- * All the collective's device memory is of that one context.
+ * All the collective's device memory is of that one context. If it is false, the wire can only be closed.
  */
-void wire_download_early(struct wire *wire, struct cuda_context *cuda, struct outcome *outcome);
+bool wire_download_early(struct wire *wire, struct cuda_context *cuda, struct outcome *outcome);
 
 /*
  * Posts the receives and queues the downloads. After a failure in `outcome` nothing more is uploaded, and what is sent
