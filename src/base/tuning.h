@@ -70,9 +70,6 @@
 /* From here on a staged send's download takes long enough for earlier messages to gain by the MPI being driven. */
 #define OVERLAPPED_DOWNLOAD_MIN ((size_t)512 << 10)
 
-/* An all-to-all's blocks for other nodes lie before and after those for its own. More copies had better be a batch. */
-#define EARLY_DOWNLOADS_MAX 2
-
 /* ---- The same-node transport ---- */
 
 /* A download into a slot goes in about four pieces, so that the upload overlaps it, and a large one in more.

@@ -274,11 +274,6 @@ enum status fence_add_default_streams(struct fence *fence, struct cuda_context *
     return add_context(fence, cuda, false, 0, &(struct findings){0});
 }
 
-bool fence_ends_on_own_stream(const struct fence *fence)
-{
-    return fence->events && fence->events->recorder == this_thread();
-}
-
 static void remove_first(struct fence *fence, bool passed)
 {
     struct fence_event *first = fence->events;

@@ -49,13 +49,10 @@ void fence_clear(struct fence *fence);
 /* fence_add for that context's default streams, whatever GPUFERRY_SYNC says. */
 enum status fence_add_default_streams(struct fence *fence, struct cuda_context *cuda);
 
-/* After that: false if the thread's default stream could not be used, so that its own work is left out. */
-bool fence_ends_on_own_stream(const struct fence *fence);
-
 /* Whether the work is over by `deadline`, and has not failed. 0 waits for nothing. */
 bool fence_passes_by(struct fence *fence, uint64_t deadline);
 
-/* fence_add_default_streams and fence_passes_by together. */
+/* Those two together. */
 bool fence_default_streams_idle(struct cuda_context *cuda, uint64_t deadline);
 
 /*

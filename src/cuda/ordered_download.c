@@ -11,6 +11,7 @@
 #include "base/settings.h"
 #include "base/tuning.h"
 #include "cuda/driver.h"
+#include "cuda/fence.h"
 #include "cuda/kernel.h"
 
 /* Not a byte that small integers and round floating-point numbers are made of. */
@@ -80,24 +81,4 @@ enum status ordered_download_end(struct cuda_context *cuda, const void *to, size
         return synchronize(cuda);
     fence_note_download(cuda);
     return STATUS_OK;
-}
-
-bool ordered_download_note_end(struct cuda_context *cuda, struct fence *end)
-{
-    bool noted = fence_add_default_streams(end, cuda) == STATUS_OK && fence_ends_on_own_stream(end);
-    if (!noted)
-        fence_clear(end);
-    return noted;
-}
-
-/* A fence also passes when its context has ended, which leaves the data unread. */
-bool ordered_download_has_ended(struct cuda_context *cuda, struct fence *end, enum status *status)
-{
-    struct context_scope scope;
-    if (!fence_passed(end, status))
-        return false;
-    if (*status == STATUS_OK && (*status = cuda_enter(cuda, &scope)) == STATUS_OK)
-        context_leave(&scope);
-    fence_clear(end);
-    return true;
 }

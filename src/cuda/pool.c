@@ -54,7 +54,6 @@ struct idle_list {
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct pool_chunk *available[POOL_USES][CLASSES];
 static struct idle_list idle_pinned, idle_pageable;
-static struct pool_chunk *forfeited; /* of those that are one block */
 static size_t busy_bytes, busy_peak;
 static unsigned guards;
 static atomic_uint busy_smallest; /* of the chunks that are one block */
@@ -367,15 +366,6 @@ void pool_give(struct pool_block *block)
         (uint16_t)((size_t)(block->data - chunk->start) / class_bytes(chunk->size_class));
     if (chunk->free_count == chunk->blocks)
         retire(chunk);
-    pthread_mutex_unlock(&lock);
-    *block = (struct pool_block){0};
-}
-
-void pool_forfeit(struct pool_block *block)
-{
-    pthread_mutex_lock(&lock);
-    if (block->chunk && block->chunk->blocks == 1)
-        DL_APPEND(forfeited, block->chunk);
     pthread_mutex_unlock(&lock);
     *block = (struct pool_block){0};
 }

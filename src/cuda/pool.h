@@ -49,9 +49,6 @@ bool pool_is_past_cap(const struct pool_block *block);
 /* Returns a block and empties it. An empty block is ignored. */
 void pool_give(struct pool_block *block);
 
-/* Empties a block that a copy may still write to. It stays mapped, and is never given out again. */
-void pool_forfeit(struct pool_block *block);
-
 /* Lets go of what has been idle for long, or was kept only because the GPU was busy. Nearly free as a rule. */
 void pool_progress(void);
 

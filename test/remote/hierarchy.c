@@ -184,21 +184,16 @@ static void few_copies(void)
 
 enum { BLOCK = 100, BLOCKS = PEERS_MAX * BLOCK };
 
-/* All ranks send the same pattern. Gives the MPI's error code. */
-static int swap_blocks(MPI_Comm comm, const void *send, char *recv, unsigned seed, const char *failure)
+/* All ranks send the same pattern. */
+static void swap_blocks(MPI_Comm comm, const void *send, char *recv, unsigned seed)
 {
     int counts[PEERS_MAX], displacements[PEERS_MAX];
     for (int i = 0; i < size; i++)
         displacements[i] = i * (counts[i] = BLOCK);
-    if (failure)
-        simcuda_fail(failure);
-    int rc = MPI_Alltoallv(send, counts, displacements, MPI_BYTE, recv, counts, displacements, MPI_BYTE, comm);
-    if (failure)
-        simcuda_fail("");
+    OK(MPI_Alltoallv(send, counts, displacements, MPI_BYTE, recv, counts, displacements, MPI_BYTE, comm));
     size_t first = BLOCK * (size_t)rank;
-    for (ptrdiff_t i = 0; rc == MPI_SUCCESS && i < size; i++)
+    for (ptrdiff_t i = 0; i < size; i++)
         EXPECT_PATTERN_BETWEEN(recv + BLOCK * (i - rank), first, first + BLOCK, seed);
-    return rc;
 }
 
 static char *blocks_of(unsigned seed)
@@ -208,19 +203,19 @@ static char *blocks_of(unsigned seed)
     return blocks;
 }
 
-static int swap_behind_work(MPI_Comm comm, CUstream stream, unsigned seed, bool in_place, const char *failure)
+static void swap_behind_work(MPI_Comm comm, CUstream stream, unsigned seed, bool in_place)
 {
     char *source = blocks_of(seed), *send = blocks_of(0), *recv = in_place ? send : blocks_of(0);
     device_delay(stream, rank % 2 ? 30 : 1);
     OK(cuMemcpyAsync(as_address(send), as_address(source), BLOCKS, stream));
-    return swap_blocks(comm, in_place ? MPI_IN_PLACE : send, recv, seed, failure);
+    swap_blocks(comm, in_place ? MPI_IN_PLACE : send, recv, seed);
 }
 
 static void small_ordering(void)
 {
     MPI_Comm comm = warmed_up(WORLD, ALLTOALLV);
     for (unsigned round = 0; round < 4; round++)
-        OK(swap_behind_work(comm, round % 2 ? CU_STREAM_LEGACY : CU_STREAM_PER_THREAD, round + 1, round / 2, NULL));
+        swap_behind_work(comm, round % 2 ? CU_STREAM_LEGACY : CU_STREAM_PER_THREAD, round + 1, round / 2);
     OK(MPI_Comm_free(&comm));
 }
 
@@ -235,12 +230,12 @@ static void small_two_contexts(void)
     char *recv = blocks_of(0);
     device_fill_late(send, BLOCKS, 2, CU_STREAM_LEGACY);
     OK(cuCtxSetCurrent(own));
-    OK(swap_blocks(comm, send, recv, 2, NULL));
+    swap_blocks(comm, send, recv, 2);
     OK(MPI_Comm_free(&comm));
 }
 
 /* Rank 0's GPU work ends only when its MPI has taken a message, so the collective has to drive that. */
-static void swap_behind_message(const char *failure)
+static void small_drives_mpi(void)
 {
     MPI_Comm comm = warmed_up(WORLD, ALLTOALLV);
     char *send = blocks_of(1), *recv = blocks_of(0);
@@ -255,44 +250,8 @@ static void swap_behind_message(const char *failure)
         usleep(200000);
         OK(MPI_Ssend(&(bool){true}, 1, MPI_C_BOOL, 0, 0, WORLD));
     }
-    OK(swap_blocks(comm, send, recv, 1, rank == 0 ? failure : NULL));
+    swap_blocks(comm, send, recv, 1);
     OK(MPI_Wait(&request, MPI_STATUS_IGNORE));
-    OK(MPI_Comm_free(&comm));
-}
-
-static void small_drives_mpi(void)
-{
-    swap_behind_message(NULL);
-}
-
-/* The second event is that behind the download. */
-static void small_lacks_event(void)
-{
-    swap_behind_message("cuEventRecord:2");
-    swap_behind_message("cuEventRecord:2=2");
-}
-
-/* The collective fails while its download is held up. That must not land in a later message's bounce buffer. */
-static void small_left_behind(void)
-{
-    enum { BYTES = 60000 };
-    MPI_Comm comm = warmed_up(WORLD, ALLTOALLV);
-    char *send = blocks_of(1), *recv = blocks_of(0), *later = device_alloc(KIND_DEVICE, BYTES);
-    struct gate gate;
-    device_fill(later, BYTES, (unsigned)rank);
-    if (rank == 0)
-        gate_close(&gate, CU_STREAM_LEGACY);
-    int rc = swap_blocks(comm, send, recv, 1, rank == 0 ? "cuEventQuery,cuEventSynchronize" : NULL);
-    EXPECT(rc != MPI_SUCCESS);
-    if (rank == 2)
-        OK(MPI_Ssend(later, BYTES, MPI_BYTE, 0, 0, WORLD));
-    MPI_Request request = MPI_REQUEST_NULL;
-    if (rank == 0)
-        OK(MPI_Irecv(later, BYTES, MPI_BYTE, 2, 0, WORLD, &request));
-    OK(MPI_Barrier(WORLD));
-    gate_open(&gate);
-    OK(MPI_Wait(&request, MPI_STATUS_IGNORE));
-    EXPECT_PATTERN(later, BYTES, rank ? (unsigned)rank : 2);
     OK(MPI_Comm_free(&comm));
 }
 
@@ -314,27 +273,6 @@ static void small_beside_thread(void)
     OK(MPI_Send("", 1, MPI_BYTE, rank ^ 1, 0, comm));
     OK(pthread_join(thread, NULL));
     OK(MPI_Comm_free(&comm));
-}
-
-/*
- * Rank 2 is on the middle node of three, so it has two downloads. Their failure must reach the other nodes. There is
- * a way round an event, and round a default stream that cannot be had for lack of memory.
- */
-static void small_failures(void)
-{
-    static const struct {
-        const char *rule;
-        bool fails;
-    } cases[] = {{"cuMemcpyDtoHAsync:1", true},   {"cuMemcpyDtoHAsync:2", true}, {"cuEventRecord:2", false},
-                 {"cuEventQuery:3+", true},       {"cuEventRecord:2=2", false},  {"cuMemcpyDtoHAsync:1=2", false},
-                 {"cuMemcpyDtoHAsync:2=2", false}};
-    for (size_t i = 0; i < LENGTH(cases); i++) {
-        MPI_Comm comm = warmed_up(WORLD, ALLTOALLV);
-        int rc = swap_behind_work(comm, CU_STREAM_LEGACY, 1, false, rank == 2 ? cases[i].rule : NULL);
-        EXPECT((rc != MPI_SUCCESS) == cases[i].fails || (rank == 3 && cases[i].fails));
-        OK(swap_behind_work(comm, CU_STREAM_LEGACY, 2, false, NULL));
-        OK(MPI_Comm_free(&comm));
-    }
 }
 
 /* Against the standard, MPIs let a block be shorter than its room. Open MPI 4 lets it be empty. */
@@ -650,9 +588,6 @@ int main(int argc, char **argv)
                                           {"few-copies", few_copies},
                                           {"small-ordering", small_ordering},
                                           {"small-beside-thread", small_beside_thread},
-                                          {"small-failures", small_failures},
-                                          {"small-lacks-event", small_lacks_event},
-                                          {"small-left-behind", small_left_behind},
                                           {"small-two-contexts", small_two_contexts},
                                           {"small-drives-mpi", small_drives_mpi},
                                           {"moves", moves},

@@ -188,9 +188,7 @@ static bool open_round(struct rounds *rounds)
 {
     struct outcome *outcome = &rounds->op.outcome;
     bool reduces = rounds->schedule.pattern >= PATTERN_REDUCE;
-    enum status status = rounds->opened_early                       ? STATUS_OK
-                         : rounds->round == ROUND_REDUCE && reduces ? open_reduction(rounds)
-                                                                    : open_transfers(rounds);
+    enum status status = rounds->round == ROUND_REDUCE && reduces ? open_reduction(rounds) : open_transfers(rounds);
     if (status != STATUS_OK) {
         close_round(rounds);
         rounds->gives_up_at = rounds->gives_up_at ? rounds->gives_up_at : clock_now() + SPILL_DEADLINE;
@@ -271,8 +269,6 @@ static bool take_rounds(struct rounds *rounds)
         }
         if (!round_is_over(rounds))
             return false;
-        if (schedule_has_one_round(&rounds->schedule))
-            return true;
         rounds->state = ROUNDS_OPENING;
         rounds->name = table_mix(rounds->name, 1);
         rounds->round = (rounds->round + 1) % ROUNDS;
@@ -292,39 +288,12 @@ static bool step(struct progress_op *op)
     return true;
 }
 
-/* Otherwise the work of several contexts comes before it. */
-static bool has_one_context(const struct rounds *rounds)
-{
-    for (int side = 0; side < SIDES; side++)
-        FOR_EACH_BLOCK (block, &rounds->schedule.blocks, side)
-            if (block->buffer.place == BUFFER_MIXED || (block->buffer.cuda && block->buffer.cuda != rounds->cuda))
-                return false;
-    return rounds->cuda;
-}
-
-/*
- * The fences are asked about, and the node's part starts, while the downloads run. Nonblocking calls could be any
- * number, so they take no memory before they have a tag.
- */
-static void open_early(struct rounds *rounds)
-{
-    rounds->opened_early =
-        open_transfers(rounds) == STATUS_OK && wire_download_early(&rounds->far, rounds->cuda, &rounds->op.outcome);
-    if (!rounds->opened_early)
-        close_round(rounds);
-}
-
 void rounds_start(struct rounds *rounds, bool blocking)
 {
     rounds->number = rounds->comm->hierarchy.started++;
     rounds->name = table_mix(~rounds->comm->id, table_mix(0, rounds->number));
     rounds->op.hooked = !blocking;
     schedule_next_chunk(&rounds->schedule);
-    if (schedule_has_one_round(&rounds->schedule)) {
-        rounds->round = ROUND_DEAL;
-        if (blocking && has_one_context(rounds))
-            open_early(rounds);
-    }
     progress_start(&rounds->op, step);
 }
 

@@ -22,7 +22,6 @@ struct rounds {
 
     enum { ROUNDS_FENCED, ROUNDS_OPENING, ROUNDS_MOVING } state;
     enum round round;
-    bool opened_early;    /* that round, before the fences had passed */
     uint64_t gives_up_at; /* on memory for that round; 0 until it is short */
     uint64_t ticket;      /* of the fold */
     enum { NEAR_NONE, NEAR_OPEN, NEAR_STARTED } near_state;

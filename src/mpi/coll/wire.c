@@ -4,8 +4,6 @@
 
 #include "base/trace.h"
 #include "base/tuning.h"
-#include "cuda/kernel.h"
-#include "cuda/ordered_download.h"
 #include "mpi/core/error.h"
 #include "mpi/core/private_comm.h"
 #include "mpi/datatype/bytes.h"
@@ -99,83 +97,18 @@ static void copy(struct wire *wire, int side, struct wire_message *message, size
     wire->bytes += bytes;
 }
 
-/*
- * How much the first message's copy moves, for it and those before `*next`. One that has come short leaves a gap, which
- * is not written.
- */
-static size_t shared_copy(const struct wire_message *messages, int first, int end, int *next)
-{
-    size_t bytes = messages[first].bytes;
-    for (*next = first + 1;
-         *next < end && messages[*next].adjoins && messages[*next].packed == messages[first].packed + bytes;)
-        bytes += messages[(*next)++].bytes;
-    return messages[first].repeats ? 0 : bytes;
-}
-
+/* A message that has come short leaves a gap, which is not written. */
 static void copy_some(struct wire *wire, int side, int first, int end, struct outcome *outcome)
 {
+    struct wire_message *messages = wire->messages[side];
     for (int next; first < end; first = next) {
-        size_t bytes = shared_copy(wire->messages[side], first, end, &next);
-        if (bytes)
-            copy(wire, side, &wire->messages[side][first], bytes, outcome);
+        size_t bytes = messages[first].bytes;
+        for (next = first + 1;
+             next < end && messages[next].adjoins && messages[next].packed == messages[first].packed + bytes;)
+            bytes += messages[next++].bytes;
+        if (bytes && !messages[first].repeats)
+            copy(wire, side, &messages[first], bytes, outcome);
     }
-}
-
-/* The CPU may do better with managed memory. */
-static bool suits_early(const struct wire *wire, struct cuda_context *cuda)
-{
-    const struct wire_message *out = wire->messages[SEND];
-    int copies = 0;
-    for (int first = 0, next; first < wire->counts[SEND]; first = next) {
-        const struct buffer *data = &out[first].data;
-        size_t bytes = shared_copy(out, first, wire->counts[SEND], &next);
-        if (bytes && (++copies > EARLY_DOWNLOADS_MAX || bytes >= OVERLAPPED_DOWNLOAD_MIN || !is_small_run(data) ||
-                      data->memory.kind == MEMORY_MANAGED || !kernel_address(cuda, out[first].packed, bytes)))
-            return false;
-    }
-    return copies > 0;
-}
-
-static void queue_early(struct wire *wire, struct outcome *outcome)
-{
-    enum status status = STATUS_OK;
-    trace_push("gpuferry download");
-    for (int next; wire->early < wire->counts[SEND] && status == STATUS_OK; wire->early = next) {
-        const struct wire_message *message = &wire->messages[SEND][wire->early];
-        size_t bytes = shared_copy(wire->messages[SEND], wire->early, wire->counts[SEND], &next);
-        if (bytes && !ordered_download_begin(message->packed, message->data.contiguous, bytes, &status))
-            break;
-        wire->bytes += bytes;
-    }
-    trace_pop();
-    outcome_note(outcome, status);
-}
-
-bool wire_download_early(struct wire *wire, struct cuda_context *cuda, struct outcome *outcome)
-{
-    struct context_scope scope;
-    if (!suits_early(wire, cuda) || cuda_enter(cuda, &scope) != STATUS_OK)
-        return true;
-    if (ordered_download_is_possible(&scope))
-        queue_early(wire, outcome);
-    wire->early_cuda = wire->bytes ? cuda : NULL;
-    bool usable = !wire->early_cuda || ordered_download_note_end(cuda, &wire->early_end);
-    context_leave(&scope);
-    if (!usable)
-        pool_forfeit(&wire->host);
-    return usable;
-}
-
-static bool early_is_over(struct wire *wire, struct outcome *outcome)
-{
-    enum status status = STATUS_OK;
-    if (wire->early_cuda && !ordered_download_has_ended(wire->early_cuda, &wire->early_end, &status))
-        return false;
-    if (status != STATUS_OK)
-        pool_forfeit(&wire->host);
-    outcome_note(outcome, status);
-    wire->early_cuda = NULL;
-    return true;
 }
 
 void wire_start(struct wire *wire, struct outcome *outcome)
@@ -184,7 +117,7 @@ void wire_start(struct wire *wire, struct outcome *outcome)
         struct wire_message *message = &wire->messages[RECV][i];
         outcome_note(outcome, post(PRIVATE_RECEIVE, message, message->packed, message->bytes));
     }
-    copy_some(wire, SEND, wire->early, wire->counts[SEND], outcome);
+    copy_some(wire, SEND, 0, wire->counts[SEND], outcome);
 }
 
 static bool has_been_copied(struct wire_message *message, struct outcome *outcome)
@@ -230,8 +163,6 @@ static bool take_arrival(struct wire *wire, struct outcome *outcome)
 bool wire_step(struct wire *wire, bool may_write, struct outcome *outcome)
 {
     struct wire_message *out = wire->messages[SEND], *in = wire->messages[RECV];
-    if (!early_is_over(wire, outcome))
-        return false;
     for (; !wire_has_read(wire) && has_been_copied(&out[wire->posted], outcome); wire->posted++)
         post_send(wire, &out[wire->posted], outcome);
     while (wire->sent < wire->posted && has_completed(&out[wire->sent], MPI_STATUS_IGNORE, &(bool){0}, outcome))

@@ -32,21 +32,10 @@ struct wire {
     bool truncated;
     bool awaits_byte; /* the next arrival is empty */
     bool is_real;
-
-    /* The downloads of the first so many sends were queued early. */
-    int early;
-    struct cuda_context *early_cuda; /* NULL once they are over */
-    struct fence early_end;
 };
 
 /* Takes the memory for the messages that have been filled in. */
 enum status wire_open(struct wire *wire);
-
-/*
- * For the call that has noted the fences: queues the downloads before those have passed, if they are small and few.
- * All the collective's device memory is of that one context. If it is false, the wire can only be closed.
- */
-bool wire_download_early(struct wire *wire, struct cuda_context *cuda, struct outcome *outcome);
 
 /*
  * Posts the receives and queues the downloads. After a failure in `outcome` nothing more is uploaded, and what is sent
