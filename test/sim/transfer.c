@@ -52,6 +52,15 @@ static char *row_of(char *start, struct side side, size_t slice, size_t row)
     return start + slice * side.slice_pitch + row * side.row_pitch;
 }
 
+/* The CPU may be watching a short row. A copy engine writes each byte once, which memmove need not. */
+static void copy_row(char *to, const char *from, size_t bytes)
+{
+    char line[128];
+    memmove(bytes <= sizeof line ? line : to, from, bytes);
+    for (size_t at = 0; bytes <= sizeof line && at < bytes; at++)
+        __atomic_store_n(&to[at], line[at], __ATOMIC_RELEASE);
+}
+
 static CUresult copy_now(struct side to, struct side from, struct shape shape)
 {
     char *target = reach(to, shape), *source = reach(from, shape);
@@ -67,7 +76,7 @@ static CUresult copy_now(struct side to, struct side from, struct shape shape)
             if (unreadable)
                 memset(row_of(target, to, slice, row), UINT8_MAX, shape.width);
             else
-                memmove(row_of(target, to, slice, row), row_of(source, from, slice, row), shape.width);
+                copy_row(row_of(target, to, slice, row), row_of(source, from, slice, row), shape.width);
         }
     }
     return CUDA_SUCCESS;
