@@ -165,32 +165,19 @@ static void small_blocks(void)
     words = WORDS;
 }
 
-/* Blocks that touch take one copy each way, apart from where the order wraps round. Three ranks share a node. */
-static void few_copies(void)
-{
-    MPI_Comm comm = warmed_up(WORLD, ALLTOALLV);
-    int counts[PEERS_MAX], displacements[PEERS_MAX];
-    for (int i = 0; i < size; i++)
-        displacements[i] = i * (counts[i] = 100);
-    char *send = device_alloc(KIND_DEVICE, sizeof counts * 100), *recv = device_alloc(KIND_DEVICE, sizeof counts * 100);
-    device_fill(send, sizeof counts * 100, 1);
-    long long copies = simcuda_count(SIMCUDA_COPIES);
-    OK(MPI_Alltoallv(send, counts, displacements, MPI_BYTE, recv, counts, displacements, MPI_BYTE, comm));
-    EXPECT(rank < size - 1 || simcuda_count(SIMCUDA_COPIES) - copies <= 3);
-    for (size_t i = 0; i < (size_t)size; i++)
-        EXPECT_PATTERN_BETWEEN(recv + 100 * ((ptrdiff_t)i - rank), 100 * (size_t)rank, 100 * (size_t)rank + 100, 1);
-    OK(MPI_Comm_free(&comm));
-}
-
 enum { BLOCK = 100, BLOCKS = PEERS_MAX * BLOCK };
 
-/* All ranks send the same pattern. */
-static void swap_blocks(MPI_Comm comm, const void *send, char *recv, unsigned seed)
+static void swap_blocks(MPI_Comm comm, const void *send, char *recv)
 {
     int counts[PEERS_MAX], displacements[PEERS_MAX];
     for (int i = 0; i < size; i++)
         displacements[i] = i * (counts[i] = BLOCK);
     OK(MPI_Alltoallv(send, counts, displacements, MPI_BYTE, recv, counts, displacements, MPI_BYTE, comm));
+}
+
+/* All ranks have sent the same pattern. */
+static void expect_swapped(char *recv, unsigned seed)
+{
     size_t first = BLOCK * (size_t)rank;
     for (ptrdiff_t i = 0; i < size; i++)
         EXPECT_PATTERN_BETWEEN(recv + BLOCK * (i - rank), first, first + BLOCK, seed);
@@ -203,12 +190,25 @@ static char *blocks_of(unsigned seed)
     return blocks;
 }
 
+/* Blocks that touch take one copy each way, apart from where the order wraps round. Three ranks share a node. */
+static void few_copies(void)
+{
+    MPI_Comm comm = warmed_up(WORLD, ALLTOALLV);
+    char *send = blocks_of(1), *recv = blocks_of(0);
+    long long copies = simcuda_count(SIMCUDA_COPIES);
+    swap_blocks(comm, send, recv);
+    EXPECT(rank < size - 1 || simcuda_count(SIMCUDA_COPIES) - copies <= 3);
+    expect_swapped(recv, 1);
+    OK(MPI_Comm_free(&comm));
+}
+
 static void swap_behind_work(MPI_Comm comm, CUstream stream, unsigned seed, bool in_place)
 {
     char *source = blocks_of(seed), *send = blocks_of(0), *recv = in_place ? send : blocks_of(0);
     device_delay(stream, rank % 2 ? 30 : 1);
     OK(cuMemcpyAsync(as_address(send), as_address(source), BLOCKS, stream));
-    swap_blocks(comm, in_place ? MPI_IN_PLACE : send, recv, seed);
+    swap_blocks(comm, in_place ? MPI_IN_PLACE : send, recv);
+    expect_swapped(recv, seed);
 }
 
 static void small_ordering(void)
@@ -230,7 +230,8 @@ static void small_two_contexts(void)
     char *recv = blocks_of(0);
     device_fill_late(send, BLOCKS, 2, CU_STREAM_LEGACY);
     OK(cuCtxSetCurrent(own));
-    swap_blocks(comm, send, recv, 2);
+    swap_blocks(comm, send, recv);
+    expect_swapped(recv, 2);
     OK(MPI_Comm_free(&comm));
 }
 
@@ -250,7 +251,8 @@ static void small_drives_mpi(void)
         usleep(200000);
         OK(MPI_Ssend(&(bool){true}, 1, MPI_C_BOOL, 0, 0, WORLD));
     }
-    swap_blocks(comm, send, recv, 1);
+    swap_blocks(comm, send, recv);
+    expect_swapped(recv, 1);
     OK(MPI_Wait(&request, MPI_STATUS_IGNORE));
     OK(MPI_Comm_free(&comm));
 }
